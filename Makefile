@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LINKS := build/links
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/unlearnlab run demo
+
+test: install
+	$(BIN)/pytest
+
+# mypy and import-linter do not follow setuptools' package-dir, so they read a folder of links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf $(LINKS)/unlearnlab && mkdir -p $(LINKS)/unlearnlab
+	cd $(LINKS)/unlearnlab && ln -s ../../../src/unlearnlab/* ../../../flows ../../../tasks ../../../deployments .
+	cd $(LINKS) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p unlearnlab
+	cd $(LINKS) && ../../$(BIN)/lint-imports --config ../../pyproject.toml
