@@ -1,0 +1,102 @@
+"""A table as text, before any column has a type."""
+
+import difflib
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from unlearnlab._errors import InputError
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a file holds: named columns, and where each row stands, for messages."""
+
+    names: Sequence[str]
+    columns: Sequence[pa.Array]
+    places: NDArray[np.int64]  # [rows], counted from 1
+    unit: str  # "line" or "row"
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def find(self, name: str, key: str) -> int:
+        """The position of the column that a setting names: spelt exactly, or else in another letter case."""
+        found = [i for i, other in enumerate(self.names) if other == name]
+        found = found or [i for i, other in enumerate(self.names) if fold(other) == fold(name)]
+        if len(found) > 1:
+            raise InputError(
+                f"{key}: {name!r} could be any of {listed([self.names[i] for i in found])}. Spell it exactly."
+            )
+        if not found:
+            spellings = {fold(other): other for other in self.names}
+            close = difflib.get_close_matches(fold(name), spellings, n=1)
+            hint = (
+                f"Did you mean {spellings[close[0]]!r}?"
+                if close
+                else "If it has no header, set data.columns."
+            )
+            raise InputError(
+                f"{key}: the table has no column {name!r}. {hint} Its columns are {listed(self.names, 60)}."
+            )
+        return found[0]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column as its distinct values, so that each spelling is examined once."""
+
+    name: str
+    values: pa.Array  # [distinct] strings, in order of first appearance
+    codes: pa.Array  # [rows] positions in `values`; null where missing
+    places: NDArray[np.int64]  # [rows]
+    unit: str
+
+    def counts(self) -> NDArray[np.int64]:
+        """How many rows hold each value."""
+        return np.bincount(self.codes.drop_null().to_numpy(), minlength=len(self.values))
+
+    def rows(self, values: pa.Array | None = None) -> pa.Array:
+        """Spread one result per distinct value, by default its text, back over the rows."""
+        return (self.values if values is None else values).take(self.codes)
+
+    def cite(self, among: NDArray[np.bool_]) -> str:
+        """The first of the marked values and where it stands, such as `'abc' on line 7`."""
+        index = int(np.argmax(among))
+        place = self.places[pc.index(self.codes, index).as_py()]
+        return f"{self.values[index].as_py()[:60]!r} on {self.unit} {place}"
+
+
+def clean(cells: Cells, position: int, missing: Collection[str]) -> Column:
+    """One column as trimmed text, with its missing values marked."""
+    name, raw = cells.names[position], cells.columns[position]
+    try:
+        encoded = raw.cast(pa.string()).dictionary_encode()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(
+            f"data.path: column {name!r} holds {raw.type}, not numbers, dates or text. Add it to data.drop."
+        ) from None
+    text = pc.utf8_trim_whitespace(encoded.dictionary)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pa.array([unicodedata.normalize("NFC", value) for value in text.to_pylist()])
+    merged = pc.if_else(pc.is_in(text, pa.array(list(missing))), None, text).dictionary_encode()
+    return Column(name, merged.dictionary, merged.indices.take(encoded.indices), cells.places, cells.unit)
+
+
+def matches(values: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which values match the pattern from end to end."""
+    return np.asarray(pc.match_substring_regex(values, f"^(?:{pattern})$"), dtype=bool)
+
+
+def fold(name: str) -> str:
+    """A column's name without its letter case or its way of parting words."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

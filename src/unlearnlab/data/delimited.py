@@ -1,0 +1,141 @@
+"""Delimited text: find the separator and the header, and cut the lines into cells."""
+
+import csv
+import io
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.cells import Cells, fold
+from unlearnlab.data.table_settings import TableData
+
+SEPARATORS = "\t;|,"  # the comma loses a tie, because it also stands inside numbers
+HEAD = 100  # the separator and the header are looked for in this many records
+
+
+def read_delimited(content: bytes, spec: TableData) -> Cells:
+    text = _decode(content, spec)
+    separator = spec.separator or max(SEPARATORS, key=lambda candidate: _fit(text, candidate, spec))
+    records, lines = _split(text, separator)
+    head = [[cell.strip() for cell in record] for record in records[:HEAD].to_pylist()]
+    if not head:
+        raise InputError(f"data.path: {spec.path} is empty. Point it at a table with rows.")
+    if max(map(len, head)) == 1:
+        raise InputError(
+            f"data.separator: the lines of {spec.path} do not split into columns; the first is "
+            f"{head[0][0][:60]!r}. Set data.separator to the character between cells."
+        )
+    titles = _find_first_row(head, spec.columns) if spec.columns else _find_header(head, spec.label)
+    names = list(spec.columns or head[titles])
+    has_header = [fold(name) for name in names] == [fold(cell) for cell in head[titles]]
+    start = titles + has_header
+    columns = _columns(records[start:], lines[start:], names, spec)
+    notes = (f"Skipped the text above line {lines[titles]}, where the table starts.",) if titles else ()
+    return Cells(names[: len(columns)], columns, lines[start:], "line", separator, notes)
+
+
+def _decode(content: bytes, spec: TableData) -> str:
+    try:
+        text = content.decode(spec.encoding)
+    except UnicodeError as error:
+        raise InputError(
+            f"data.encoding: {spec.path} is not {spec.encoding} text ({error}). Save it as UTF-8, or set "
+            "data.encoding: Windows programs often write cp1252 or utf-16."
+        ) from None
+    if "\0" in text:
+        raise InputError(
+            f"data.encoding: {spec.path} holds NUL characters, so it is not {spec.encoding} text. "
+            "Save it as UTF-8, or set data.encoding, probably to utf-16-le."
+        )
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _fit(text: str, separator: str, spec: TableData) -> tuple[bool, int]:
+    """How well a separator suits the first lines: does it give the expected columns, and how evenly?"""
+    lines = io.StringIO(text[: csv.field_size_limit()])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [row for row in islice(reader, HEAD) if len(row) > 1]
+    if spec.columns:
+        expected = any(len(row) == len(spec.columns) for row in rows)
+    else:
+        expected = any(fold(spec.label) in map(fold, row) for row in rows)
+    return expected, max(Counter(map(len, rows)).values(), default=0)
+
+
+def _split(text: str, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
+    """The records that are not empty, each a list of cells, and the lines on which they start."""
+    if '"' in text or separator == " ":
+        return _split_quoted(text, separator)
+    # Without quotes a record is a line, and Arrow cuts those several times faster than `csv`.
+    lines = pa.array(text.split("\n"), pa.large_string())
+    filled = np.flatnonzero(pc.utf8_length(pc.utf8_trim(lines, f"{separator} \t\xa0")).to_numpy())
+    return pc.split_pattern(lines.take(filled), separator), filled + 1
+
+
+def _split_quoted(text: str, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    records, lines, line = [], [], 1
+    try:
+        for record in reader:
+            if any(map(str.strip, record)):
+                records.append(record)
+                lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"data.path: a quoted cell on line {line} does not end properly ({error}). "
+            'Close the quote right before the separator, and write a quote inside a cell as "".'
+        ) from None
+    return pa.array(records, pa.list_(pa.large_string())), np.array(lines, dtype=np.int64)
+
+
+def _filled(record: list[str]) -> int:
+    return sum(map(bool, record))
+
+
+def _find_header(head: list[list[str]], label: str) -> int:
+    """The record that names the label or, failing that, the first that is too full to be a title."""
+    usual = Counter(map(_filled, reversed(head))).most_common(1)[0][0]
+    full = next(i for i, record in enumerate(head) if _filled(record) >= usual)
+    naming = [i for i, record in enumerate(head) if fold(label) in map(fold, record)]
+    # Below a full record, the label's name may be a mere value: trust it only in a fuller one.
+    trusted = [i for i in naming if i <= full or _filled(head[i]) > max(map(_filled, head[:i]))]
+    return max(trusted, key=lambda i: _filled(head[i]), default=full)
+
+
+def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
+    """With no header to go by, only a record with a single cell filled counts as a title."""
+    return next(
+        (i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == len(names) == 2), 0
+    )
+
+
+def _columns(
+    records: pa.Array, lines: NDArray[np.int64], names: list[str], spec: TableData
+) -> list[pa.Array]:
+    """Turn records into columns. Separators that trail a line are harmless; any other raggedness is not."""
+    widths = pc.list_value_length(records).to_numpy()
+    named = max(i for i, name in enumerate(names, start=1) if name or i == 1)
+    width = int(np.clip(widths.min(initial=len(names)), named, len(names)))
+    ragged = widths < width
+    # A trailing separator on a few lines only may be a missing last cell, pushed right by a stray separator.
+    if len(widths) and widths.min() != widths.max():
+        ragged |= widths != max(width, np.bincount(widths).argmax())
+    surplus = pc.list_slice(records, width)
+    filled = pc.not_equal(pc.utf8_trim_whitespace(surplus.flatten()), "")
+    ragged[pc.list_parent_indices(surplus).filter(filled).to_numpy()] = True
+    if ragged.any():
+        row = int(ragged.argmax())
+        key, source = ("data.columns", "data.columns") if spec.columns else ("data.path", "the header")
+        raise InputError(
+            f"{key}: line {lines[row]} of {spec.path} has {widths[row]} cells, but {source} names "
+            f"{len(names)} columns. Mend or delete that line, quote any cell that holds the separator, "
+            "or set data.separator."
+        )
+    cells, starts = records.flatten(), np.cumsum(widths) - widths
+    return [cells.take(starts + i) for i in range(width)]

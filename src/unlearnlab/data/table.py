@@ -1,0 +1,162 @@
+"""Read a user's table into typed features, a label and an identity."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.cells import Cells, Column, clean, listed, matches
+from unlearnlab.data.columns import FEW, categories, finite, type_columns
+from unlearnlab.data.formats import read_cells, unnamed
+from unlearnlab.data.numerals import read_numerals
+from unlearnlab.data.table_settings import MISSING, TableData
+
+__all__ = ["CleanTable", "TableData", "read_table"]
+
+MAX_CLASSES = 1_000
+MAX_FEATURES = 20_000
+
+
+@dataclass(frozen=True)
+class CleanTable:
+    """The rows that have a label and an identity, in the file's order."""
+
+    features: pa.Table  # each column float64 or string; null where missing
+    label: pa.Array  # string
+    identity: pa.Array | None  # string
+    notes: tuple[str, ...]  # sentences for the user
+
+
+def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
+    """Read the file at `spec.path`, or its bytes if they are given. Bad input raises `InputError`."""
+    cells = read_cells(spec, content)
+    missing = {""} | (set(MISSING) - set(spec.not_missing)) | set(spec.missing)
+    keys = _key_columns(cells, spec)
+    chosen = _feature_columns(cells, spec, keys)
+    cells = _without_unkeyed_rows(cells, keys, missing)
+    label = _label(clean(cells, keys["label"], missing))
+    identity = _identity(clean(cells, keys["identity"], missing)) if "identity" in keys else None
+    features, notes = _features(cells, chosen, spec, missing)
+    return CleanTable(features, label, identity, (*cells.notes, *notes))
+
+
+def _key_columns(cells: Cells, spec: TableData) -> dict[str, int]:
+    named = {"label": spec.label, "identity": spec.identity}
+    keys = {role: cells.find(name, f"data.{role}") for role, name in named.items() if name is not None}
+    if keys.get("identity") == keys["label"]:
+        raise InputError(
+            f"data.identity: {spec.identity!r} is also the label. Name the column that says whose row it is, "
+            "or leave data.identity out."
+        )
+    return keys
+
+
+def _feature_columns(cells: Cells, spec: TableData, keys: dict[str, int]) -> list[int]:
+    dropped = {cells.find(name, "data.drop") for name in spec.drop}
+    for role, position in keys.items():
+        if position in dropped:
+            raise InputError(
+                f"data.drop: {cells.names[position]!r} is the {role}, which is never a feature. "
+                "Take it out of data.drop."
+            )
+    return [i for i in range(len(cells.names)) if i not in dropped and i not in keys.values()]
+
+
+def _without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection[str]) -> Cells:
+    for role, position in keys.items():
+        absent = np.asarray(clean(cells, position, missing).codes.is_null(), dtype=bool)
+        name = cells.names[position]
+        if absent.all():
+            raise InputError(f"data.{role}: column {name!r} has no values. Name a column that is filled in.")
+        if absent.any():
+            note = (
+                f"Left out {absent.sum():,} of {len(absent):,} rows for having no {role} in column {name!r}; "
+                f"the first is {cells.unit} {cells.places[absent.argmax()]}."
+            )
+            columns = [column.filter(~absent) for column in cells.columns]
+            cells = replace(cells, columns=columns, places=cells.places[~absent], notes=(*cells.notes, note))
+    return cells
+
+
+def _label(column: Column) -> pa.Array:
+    """The class of each row. Programs differ in how they spell 1.0 and true, so those are made uniform."""
+    values = column.values
+    numeric = read_numerals(values).found.all()
+    if numeric:
+        values = pc.replace_substring_regex(values, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    elif matches(values, "(?i:true|false)").all():
+        values = pc.utf8_lower(values)
+    classes, rows = len(values.unique()), len(column.codes)
+    fractional = numeric and not matches(values, r"[+-]?\d+").all()
+    if classes == 1:
+        raise InputError(
+            f"data.label: column {column.name!r} has only one class, {values[0].as_py()!r}. "
+            "Name a column with at least two."
+        )
+    if classes > MAX_CLASSES or (classes > FEW and (fractional or classes > rows / 2)):
+        raise InputError(
+            f"data.label: column {column.name!r} has {classes:,} distinct values in {rows:,} rows, so it "
+            f"looks {'continuous' if numeric else 'like an id or free text'}. Name a column of at most "
+            f"{MAX_CLASSES:,} classes, or group this one's values first."
+        )
+    return column.rows(values)
+
+
+def _identity(column: Column) -> pa.Array:
+    if (rounded := matches(column.values, r"\d[.,]\d{1,5}E\+\d\d")).any():
+        raise InputError(
+            f"data.identity: column {column.name!r} has {column.cite(rounded)}, a long id that a spreadsheet "
+            "has rounded, which merges people. Export the file again with that column as text."
+        )
+    return column.rows()
+
+
+def _features(
+    cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]
+) -> tuple[pa.Table, list[str]]:
+    text = {cells.find(name, "data.text") for name in spec.text}
+    columns = {i: clean(cells, i, missing) for i in chosen}
+    empty = [column.name for column in columns.values() if not len(column.values)]
+    columns = {i: column for i, column in columns.items() if len(column.values)}
+    _check_columns(columns)
+    arrays = {column.name: categories(column) for i, column in columns.items() if i in text}
+    for i in columns.keys() - text:
+        if pa.types.is_floating(cells.columns[i].type):  # Parquet's floats owe nothing to a decimal mark
+            arrays[columns[i].name] = finite(columns[i], columns[i].values.cast(pa.float64()).to_numpy())
+    undecided = [column for column in columns.values() if column.name not in arrays]
+    typed, notes = type_columns(undecided, spec, cells.separator)
+    arrays |= typed
+    features = pa.table({column.name: arrays[column.name] for column in columns.values()})
+    _check_width(features)
+    return features, notes + ([f"Left out columns that have no values: {listed(empty)}."] if empty else [])
+
+
+def _check_columns(columns: dict[int, Column]) -> None:
+    if not columns:
+        raise InputError(
+            "data.drop: no feature is left besides the label, the identity and the dropped or empty columns. "
+            "Drop fewer columns, or use a table that has more."
+        )
+    for position, column in columns.items():
+        if column.name == unnamed(position):
+            raise InputError(
+                f"data.drop: column {position + 1} has values but no name, as row numbers often do. "
+                f"Name it in the header, or add {column.name!r} to data.drop."
+            )
+
+
+def _check_width(features: pa.Table) -> None:
+    """Count the model's inputs: one per number or category, and one more for a column with gaps."""
+    widths = {
+        name: (pc.count_distinct(column).as_py() if column.type == pa.string() else 1)
+        + (column.null_count > 0)
+        for name, column in zip(features.column_names, features.columns, strict=True)
+    }
+    if (total := sum(widths.values())) > MAX_FEATURES:
+        raise InputError(
+            f"data.drop: the columns encode to {total:,} features, and the limit is {MAX_FEATURES:,}. "
+            f"Drop some; the widest are {listed(sorted(widths, key=lambda name: -widths[name])[:5])}."
+        )
