@@ -1,0 +1,36 @@
+"""The paired design: which candidates each of the audit's models trains on."""
+
+import numpy as np
+
+from unlearnlab._errors import InputError
+from unlearnlab._seeds import stream
+from unlearnlab.audit.arrays import Bools
+
+MIN_CANDIDATES = 4
+
+
+def membership(candidates: int, pairs: int, seed: int) -> Bools:
+    """[2 × pairs, candidates]. Models 2i and 2i + 1 take complementary halves, whatever `pairs` is."""
+    if candidates < MIN_CANDIDATES or candidates % 2:
+        raise InputError(
+            f"An audit needs an even number of candidate identities, at least {MIN_CANDIDATES}, and has "
+            f"{candidates}. It takes twice as many as the forget set holds: raise split.forget."
+        )
+    member = np.empty((2 * pairs, candidates), dtype=bool)
+    for pair in range(pairs):
+        member[2 * pair] = halves(candidates, 1, stream(seed, "membership", pair))[0]
+    member[1::2] = ~member[::2]
+    return member
+
+
+def halves(candidates: int, pairs: int, rng: np.random.Generator) -> Bools:
+    """[pairs, candidates]: for the first model of each pair, a uniformly drawn half of the candidates."""
+    return np.stack([rng.permutation(candidates) < candidates // 2 for _ in range(pairs)])
+
+
+def require_paired(member: Bools) -> None:
+    """Refuse labels that `membership` could not have drawn, since the statistics assume its design."""
+    if member.dtype != bool or member.ndim != 2 or not np.array_equal(member[::2], ~member[1::2]):
+        raise ValueError("member must be boolean [models, candidates], in complementary pairs of rows")
+    if member.shape[1] < MIN_CANDIDATES or (2 * member.sum(axis=1) != member.shape[1]).any():
+        raise ValueError(f"each model must hold exactly half of at least {MIN_CANDIDATES} candidates")

@@ -1,0 +1,43 @@
+"""Logistic regression by Newton's method.
+
+It minimises the objective of scikit-learn's default `LogisticRegression` on standardised features. The
+attacks fit thousands of small models, where scikit-learn's overhead per call would be most of the time.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from unlearnlab.audit.arrays import Bools, Floats
+
+
+def log_odds(train: Floats, positive: Bools, test: Floats) -> Floats:
+    """Fit on `train` [rows, features], and give the log-odds of `positive` for each row of `test`."""
+    shifted = train - train[0]  # makes a constant feature exactly zero, not rounding noise to be scaled up
+    centre, scale = train[0] + shifted.mean(axis=0), shifted.std(axis=0)
+    scale[scale == 0] = np.inf
+    weights = _fit(np.column_stack([(train - centre) / scale, np.ones(len(train))]), positive)
+    odds: Floats = (test - centre) @ (weights[:-1] / scale) + weights[-1]
+    return odds
+
+
+def _fit(x: Floats, positive: Bools) -> Floats:
+    penalty = np.append(np.ones(x.shape[1] - 1), 1e-10)  # the last column is the intercept
+    signs = np.where(positive, -1.0, 1.0)
+
+    def objective(weights: Floats) -> float:
+        wrong = signs * (x @ weights)
+        losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+        return float(losses.sum() + penalty @ weights**2 / 2)
+
+    weights = np.zeros(x.shape[1])
+    best = objective(weights)
+    for _ in range(100):
+        p = expit(x @ weights)
+        gradient = (p - positive) @ x + penalty * weights
+        step = np.linalg.solve((x.T * (p * (1 - p))) @ x + np.diag(penalty), gradient)
+        if gradient @ step < 1e-6:
+            break
+        while (reached := objective(weights - step)) > best:
+            step /= 2
+        weights, best = weights - step, reached
+    return weights
