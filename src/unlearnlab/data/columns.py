@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Column, matches
 from unlearnlab.data.dates import find_dates, short_year_notes, to_days
-from unlearnlab.data.numerals import Numerals, file_mark, read_numerals, to_numbers
+from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, read_numerals, to_numbers
 from unlearnlab.data.table_settings import TableData
 
 MAX_CATEGORIES = 5_000
@@ -27,7 +28,7 @@ def type_columns(
     for column, read in zip(columns, numerals, strict=True):
         numbers, said = _as_numbers(column, read, spec, usual)
         arrays[column.name] = categories(column) if numbers is None else finite(column, numbers)
-        notes += said
+        notes += said + (spelling_notes(column) if numbers is None else [])
     return arrays, notes
 
 
@@ -43,10 +44,21 @@ def categories(column: Column) -> pa.Array:
     return column.rows()
 
 
+def spelling_notes(column: Column) -> list[str]:
+    """Point out two values that are probably one, such as `Male` and `male.`."""
+    plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(column.values, "NFKC")), ".")
+    groups = plain.dictionary_encode().indices.to_numpy()
+    repeated = groups != np.arange(len(groups))  # groups are numbered in order until the first repeat
+    if not repeated.any():
+        return []
+    first = column.cite(groups == groups[repeated.argmax()])
+    return [f"Column {column.name!r} has {first} and {column.cite(repeated)}, which count as different."]
+
+
 def finite(column: Column, numbers: NDArray[np.float64]) -> pa.Array:
-    if np.isinf(numbers).any():
+    if (bad := ~np.isfinite(numbers)).any():
         raise InputError(
-            f"data.path: column {column.name!r} has the infinite value {column.cite(np.isinf(numbers))}. "
+            f"data.path: column {column.name!r} has the infinite value {column.cite(bad)}. "
             "Correct it, list it in data.missing, or add the column to data.drop."
         )
     return column.rows(pa.array(numbers + 0.0))  # adding zero turns -0 into 0
@@ -66,7 +78,7 @@ def _as_numbers(
         return days, short_year_notes(column, days)
     _refuse_strays(column, dates, "dates")
     _refuse_strays(column, numerals.found, "numbers")
-    if not numerals.found.any():
+    if not (numerals.found.any() or matches(column.values, QUANTITY).mean() > 0.5):
         return None, []
     example = column.cite(~numerals.found)
     return None, [f"Column {column.name!r} is read as categories: it has numbers, but also {example}."]

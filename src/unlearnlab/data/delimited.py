@@ -105,7 +105,10 @@ def _find_header(head: list[list[str]], label: str) -> int:
     naming = [i for i, record in enumerate(head) if fold(label) in map(fold, record)]
     # Below a full record, the label's name may be a mere value: trust it only in a fuller one.
     trusted = [i for i in naming if i <= full or _filled(head[i]) > max(map(_filled, head[:i]))]
-    return max(trusted, key=lambda i: _filled(head[i]), default=full)
+    # A header may leave one cell blank, above the row numbers.
+    likely = max(2, usual - 1)
+    first = next((i for i, record in enumerate(head) if _filled(record) >= likely), full)
+    return max(trusted, key=lambda i: min(_filled(head[i]), likely), default=first)
 
 
 def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
@@ -118,14 +121,14 @@ def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
 def _columns(
     records: pa.Array, lines: NDArray[np.int64], names: list[str], spec: TableData
 ) -> list[pa.Array]:
-    """Turn records into columns. Separators that trail a line are harmless; any other raggedness is not."""
+    """Turn records into columns. Separators that trail every line are harmless; other raggedness is not."""
     widths = pc.list_value_length(records).to_numpy()
     named = max(i for i, name in enumerate(names, start=1) if name or i == 1)
     width = int(np.clip(widths.min(initial=len(names)), named, len(names)))
     ragged = widths < width
     # A trailing separator on a few lines only may be a missing last cell, pushed right by a stray separator.
-    if len(widths) and widths.min() != widths.max():
-        ragged |= widths != max(width, np.bincount(widths).argmax())
+    if len(widths) and not ragged.any():
+        ragged = widths > widths.min()
     surplus = pc.list_slice(records, width)
     filled = pc.not_equal(pc.utf8_trim_whitespace(surplus.flatten()), "")
     ragged[pc.list_parent_indices(surplus).filter(filled).to_numpy()] = True
@@ -134,7 +137,7 @@ def _columns(
         key, source = ("data.columns", "data.columns") if spec.columns else ("data.path", "the header")
         raise InputError(
             f"{key}: line {lines[row]} of {spec.path} has {widths[row]} cells, but {source} names "
-            f"{len(names)} columns. Mend or delete that line, quote any cell that holds the separator, "
+            f"{width} columns. Mend or delete that line, quote any cell that holds the separator, "
             "or set data.separator."
         )
     cells, starts = records.flatten(), np.cumsum(widths) - widths

@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, grouped digits, a currency or percent sign."""
+"""Numbers as people write them: either decimal mark, grouped digits, a unit."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ from unlearnlab.data.cells import Column, matches
 
 PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 UNITS = r"[\p{Sc}%]"
+QUANTITY = r"(?P<number>[+−-]?[\d.,]*\d)[ \xa0]?(?P<unit>[\pL°][\pL/²³]*)"
 GAPS = " '’\u00a0\u202f\u2009"
 
 
@@ -35,12 +36,21 @@ class Numerals:
 
 
 def read_numerals(values: pa.Array) -> Numerals:
-    if not matches(values, r"[\d.,eE+-]+").all():
+    if not matches(values, r"-?[\d.,]+").all():
+        values = _without_common_unit(values)
         values = pc.utf8_trim_whitespace(pc.replace_substring_regex(values, UNITS, ""))
         values = pc.replace_substring(values, "−", "-")
         values = pc.replace_substring_regex(values, r"^\(([\d.,]+)\)$", r"-\1")  # an accountant's minus
         values = pc.replace_substring_regex(values, r"^([\d.,]+)-$", r"-\1")
     return Numerals(_parse(values, ".", ","), _parse(values, ",", "."))
+
+
+def _without_common_unit(values: pa.Array) -> pa.Array:
+    """Take off a unit that every value shares, as in 70 kg and 82.5 kg."""
+    if not matches(values, QUANTITY).all():
+        return values
+    parts = pc.extract_regex(values, f"^{QUANTITY}$")
+    return parts.field("number") if len(parts.field("unit").unique()) == 1 else values
 
 
 def _parse(values: pa.Array, mark: str, grouping: str) -> NDArray[np.float64]:
@@ -54,8 +64,10 @@ def _parse(values: pa.Array, mark: str, grouping: str) -> NDArray[np.float64]:
 
 
 def file_mark(columns: Iterable[Numerals], separator: str | None) -> str | None:
-    """The decimal mark on which the file's numeric columns agree, for those that cannot tell alone."""
+    """The file's decimal mark, for columns that cannot tell alone: "mixed" in doubt, None if unknown."""
     marks = {mark for numerals in columns if numerals.found.all() for mark in numerals.marks()}
+    if marks == {","} and separator == ",":  # a quoted "1,2" may be a list, so it speaks for no other column
+        return "mixed"
     if marks:
         return marks.pop() if len(marks) == 1 else "mixed"
     return "mixed" if separator == ";" else None

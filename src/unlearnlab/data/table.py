@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Cells, Column, clean, listed, matches
-from unlearnlab.data.columns import FEW, categories, finite, type_columns
+from unlearnlab.data.columns import FEW, categories, finite, spelling_notes, type_columns
 from unlearnlab.data.formats import read_cells, unnamed
 from unlearnlab.data.numerals import read_numerals
 from unlearnlab.data.table_settings import MISSING, TableData
@@ -37,9 +37,11 @@ def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
     keys = _key_columns(cells, spec)
     chosen = _feature_columns(cells, spec, keys)
     cells = _without_unkeyed_rows(cells, keys, missing)
-    label = _label(clean(cells, keys["label"], missing))
-    identity = _identity(clean(cells, keys["identity"], missing)) if "identity" in keys else None
+    keyed = {role: clean(cells, position, missing) for role, position in keys.items()}
+    label = _label(keyed["label"])
+    identity = _identity(keyed["identity"]) if "identity" in keyed else None
     features, notes = _features(cells, chosen, spec, missing)
+    notes += [note for column in keyed.values() for note in spelling_notes(column)]
     return CleanTable(features, label, identity, (*cells.notes, *notes))
 
 
@@ -119,12 +121,13 @@ def _features(
 ) -> tuple[pa.Table, list[str]]:
     text = {cells.find(name, "data.text") for name in spec.text}
     columns = {i: clean(cells, i, missing) for i in chosen}
-    empty = [column.name for column in columns.values() if not len(column.values)]
+    empty = [c.name for i, c in columns.items() if not len(c.values) and c.name != unnamed(i)]
     columns = {i: column for i, column in columns.items() if len(column.values)}
     _check_columns(columns)
     arrays = {column.name: categories(column) for i, column in columns.items() if i in text}
     for i in columns.keys() - text:
-        if pa.types.is_floating(cells.columns[i].type):  # Parquet's floats owe nothing to a decimal mark
+        stored = cells.columns[i].type
+        if pa.types.is_floating(stored) or pa.types.is_decimal(stored):  # Parquet's need no decimal mark
             arrays[columns[i].name] = finite(columns[i], columns[i].values.cast(pa.float64()).to_numpy())
     undecided = [column for column in columns.values() if column.name not in arrays]
     typed, notes = type_columns(undecided, spec, cells.separator)
