@@ -21,7 +21,7 @@ CONSTRAINT_TOLERANCE = 1e-4  # in the columns' units
 def kl_reached(means: Floats, covariances: Floats) -> Floats:
     """The KL matrix; infinite if a covariance is singular."""
     try:
-        return Divergences(means, np.linalg.cholesky(covariances)).kl
+        return Divergences(means, np.asarray(np.linalg.cholesky(covariances), float)).kl
     except np.linalg.LinAlgError:
         return np.where(np.eye(len(means)), 0, np.inf)
 
@@ -120,6 +120,7 @@ def _favored_notes(spec: SyntheticData, truth: Truth) -> Iterator[str]:
             rivals = np.append(np.delete(shares[favored.label], value), np.delete(shares[:, value], fans))
             if share <= rivals.max():
                 yield (
-                    f"{column.name}={favored.value} is favoured in class {favored.label}, but its share there "
-                    f"is {share:.0%}, and another value or class has {rivals.max():.0%}. Raise its strength."
+                    f"{column.name}={favored.value} is favoured in class {favored.label}, but its share "
+                    f"there is {share:.0%}, and another value or class has {rivals.max():.0%}. "
+                    "Raise its strength."
                 )

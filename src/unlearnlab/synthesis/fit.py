@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 from threadpoolctl import threadpool_limits
 
 from unlearnlab._errors import InputError
@@ -67,16 +68,27 @@ def _best_attempt(objective: Objective, target: Floats, seed: int) -> _Attempt:
 
 
 def _advice(spec: SyntheticData, target: Floats) -> str:
-    remedies = [f"more attributes (now {len(spec.latent_names)} latent columns)"]
+    for p, q in np.argwhere(target < target.T):
+        if target[p, q] < (least := _least_reverse_kl(target[q, p])):
+            return (
+                f"With KL({q}‖{p}) at {target[q, p]:g}, Gaussians of any dimension have KL({p}‖{q}) of at "
+                f"least {least:.4g}, not {target[p, q]:g}. Bring these two entries closer."
+            )
+    remedies = ["entries of kl that are closer to each other"] if len(np.unique(target)) > 2 else []
+    remedies.append(f"more attributes (now {len(spec.latent_names)} latent columns)")
     if spec.classes > 2:
         remedies.append(f"fewer classes (now {spec.classes})")
     if spec.covariance == "shared":
         remedies.append("covariance: free")
-    if len(np.unique(target)) > 2:
-        remedies.append("entries of kl that are closer to each other")
     if any(column.favored for column in spec.columns):
         remedies.append("no favored values, which pin their means")
     return f"Try {', or '.join(remedies)}."
+
+
+def _least_reverse_kl(kl: float) -> float:
+    """The least KL(p‖q) given KL(q‖p): that of two Gaussians which differ only in one variance."""
+    ratio = brentq(lambda ratio: (ratio - 1 - np.log(ratio)) / 2 - kl, 1, 4 * kl + 4)
+    return float(1 / ratio - 1 + np.log(ratio)) / 2
 
 
 def _fit_accuracy(spec: SyntheticData, objective: Objective, seed: int) -> Floats:

@@ -13,8 +13,8 @@ OVERFLOW_LOSS = 1e30  # finite, so that a line search backs off instead of givin
 class Objective:
     """The loss over one flat vector: the means, then each Cholesky factor with its diagonal as logarithms.
 
-    Each column is measured in its own unit: 1, or the standard deviation that constraints ask of it. KL does
-    not depend on units, and a height in millimetres is then no harder to fit than one in metres.
+    Each column is measured in its own unit. KL does not depend on units, and a height in millimetres is
+    then no harder to fit than one in metres.
     """
 
     def __init__(self, spec: SyntheticData) -> None:
@@ -24,8 +24,8 @@ class Objective:
         self._lower = np.flatnonzero(np.tri(self.size))
         self._pairs = ~np.eye(self.classes, dtype=bool)
         self._wanted_means, self._wanted_covariances = _wanted(spec)
-        self.units = _units(self._wanted_covariances)
         self._centers, self._movable = _centers(spec, self._wanted_means)
+        self.units = _units(self._wanted_covariances, self._movable * self._centers)
         self._start_means = (self._centers - self._centers[0]) / self.units
         self._wanted_means = (self._wanted_means - self._centers[0]) / self.units
         self._wanted_covariances /= np.outer(self.units, self.units)
@@ -106,8 +106,11 @@ def _mean_where_given(values: Floats) -> Floats:
     return means
 
 
-def _units(wanted_covariances: Floats) -> Floats:
-    return np.exp(_mean_where_given(np.log(wanted_covariances.diagonal(axis1=1, axis2=2))) / 2)
+def _units(wanted_covariances: Floats, centers: Floats) -> Floats:
+    """The standard deviation that constraints ask of a column, or else that of its centres, or else 1."""
+    log_variances = np.log(wanted_covariances.diagonal(axis1=1, axis2=2))
+    asked = np.exp(_mean_where_given(log_variances) / 2)
+    return np.where(np.isnan(log_variances).all(axis=0), np.maximum(centers.std(axis=0), 1), asked)
 
 
 def _centers(spec: SyntheticData, wanted_means: Floats) -> tuple[Floats, Floats]:
@@ -120,4 +123,4 @@ def _centers(spec: SyntheticData, wanted_means: Floats) -> tuple[Floats, Floats]
         for favored in column.favored:
             centers[favored.label, place.start + column.value_names.index(favored.value)] = favored.strength
             movable[place] = 0
-    return centers, movable
+    return np.where(np.isnan(wanted_means), centers, wanted_means), movable

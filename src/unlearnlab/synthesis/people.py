@@ -95,5 +95,5 @@ def _conditionals(covariances: Floats, given: Integers, drawn: Integers) -> tupl
     With the given columns first, the factor is [[A, 0], [B, D]]: the regression is B A⁻¹, and D remains.
     """
     order, count = np.concatenate([given, drawn]), len(given)
-    factors = np.linalg.cholesky(covariances[:, order][:, :, order])
+    factors = np.asarray(np.linalg.cholesky(covariances[:, order][:, :, order]), float)
     return factors[:, count:, :count] @ np.linalg.inv(factors[:, :count, :count]), factors[:, count:, count:]

@@ -44,7 +44,7 @@ class SyntheticData(Settings):
     classes: int = Field(3, ge=2, le=100, description="The number of classes.")
     kl: float | tuple[tuple[float, ...], ...] | None = Field(
         20.8,
-        description="The KL divergence of every pair of classes, 1e-4 to 1e5, or a matrix: [p][q] is KL(p‖q).",
+        description="The KL of every pair of classes, 1e-4 to 1e5, or a matrix: [p][q] is KL(p‖q).",
     )
     bayes_accuracy: float | None = Field(
         None, gt=0, le=0.999, description="In place of kl: the best accuracy on rows of the fitted Gaussians."

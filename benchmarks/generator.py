@@ -1,0 +1,101 @@
+"""Measure the generator on one core, in CPU seconds: python benchmarks/generator.py [--rows N] [--seeds N]"""
+
+import argparse
+import resource
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from pyarrow import parquet
+from scipy.stats import multivariate_normal
+
+from unlearnlab.synthesis import SyntheticData, Truth
+from unlearnlab.synthesis.export import write
+from unlearnlab.synthesis.fit import fit
+from unlearnlab.synthesis.sample import population, sample
+
+
+def make_spec(**keys: object) -> SyntheticData:
+    return SyntheticData.model_validate(keys)
+
+
+def kl_error(truth: Truth, target: float) -> float:
+    """The worst pair's relative miss, by the textbook formula and not by the fit's own code."""
+    misses = []
+    for p, q in np.argwhere(~np.eye(len(truth.means), dtype=bool)):
+        ratio, gap = (
+            np.linalg.solve(truth.covariances[q], truth.covariances[p]),
+            truth.means[p] - truth.means[q],
+        )
+        distance = gap @ np.linalg.solve(truth.covariances[q], gap)
+        kl = (np.trace(ratio) + distance - len(gap) - np.linalg.slogdet(ratio).logabsdet) / 2
+        misses.append(abs(kl / target - 1))
+    return float(max(misses))
+
+
+def export_memory(rows: int) -> None:
+    spec = make_spec(identities=[{"temperature": 1, "count": max(rows // 200, 1)}])
+    truth = fit(spec, 0)
+    with TemporaryDirectory() as folder:
+        path, start = Path(folder, "data.parquet"), time.process_time()
+        write(spec, truth, 0, path)
+        seconds, written = time.process_time() - start, parquet.read_metadata(path).num_rows
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+    print(f"{written:,} rows to Parquet: {seconds:.1f} s, peak memory {peak:.0f} MB (target: under 1,000)")
+
+
+def sampling_speed() -> None:
+    spec = make_spec(identities=[{"temperature": 1, "count": 15_000}])
+    truth, start = fit(spec, 0), time.process_time()
+    rate = len(sample(spec, truth, 0)) / (time.process_time() - start)
+    print(f"sampling 6 attributes: {rate / 1e6:.2f} million rows a second (target: 1.5)")
+
+
+def fit_speed(classes: int, size: int, limit: float) -> None:
+    spec, seconds, errors = make_spec(classes=classes, kl=20.8, attributes=[{"count": size}]), [], []
+    for seed in range(3):
+        start = time.process_time()
+        truth = fit(spec, seed)
+        seconds.append(time.process_time() - start)
+        errors.append(kl_error(truth, 20.8))
+    print(
+        f"fit {classes} × {size}, worst of 3 seeds: {max(seconds):.3f} s (target: {limit:g}), "
+        f"KL error {max(errors):.1e} (target: 1e-6)"
+    )
+
+
+def difficulty(kl: float, covariance: str, seeds: int) -> None:
+    """The Bayes accuracy, and what the same rule scores on rows of the default identities."""
+    spec, stated, scored = make_spec(kl=kl, covariance=covariance), [], []
+    for seed in range(seeds):
+        truth = fit(spec, seed)
+        table = population(spec, truth, 20_000, seed)
+        x = np.column_stack([table[name] for name in truth.columns])
+        densities = [law.logpdf(x) for law in map(multivariate_normal, truth.means, truth.covariances)]
+        stated.append(truth.bayes_accuracy)
+        scored.append(np.mean(np.argmax(densities, axis=0) == table["label"].to_numpy()))
+    print(
+        f"KL {kl:g}, {covariance}, {seeds} seeds: Bayes accuracy {np.mean(stated):.3f} "
+        f"({min(stated):.3f} to {max(stated):.3f}); that rule on identities {np.mean(scored):.3f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=30_000_000, help="rows to write, at about 40 bytes each")
+    parser.add_argument("--seeds", type=int, default=24, help="fits per line of difficulty")
+    arguments = parser.parse_args()
+    export_memory(arguments.rows)  # first, since the peak is the whole process's
+    sampling_speed()
+    for classes, size, limit in ((3, 6, 0.1), (10, 50, 1), (20, 100, 10)):
+        fit_speed(classes, size, limit)
+    for kl, covariance in ((1, "free"), (10, "free"), (10, "shared"), (20.8, "free"), (100, "free")):
+        difficulty(kl, covariance, arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()
