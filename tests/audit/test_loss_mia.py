@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from unlearnlab._errors import InputError
-from unlearnlab.audit.logistic import log_odds
+from unlearnlab.audit.logistic import fit
 from unlearnlab.audit.loss_mia import Rows, balanced_folds, features, loss_mia
 from unlearnlab.audit.settings import LossMia
 
@@ -30,7 +30,7 @@ def test_logistic_regression_equals_scikit_learn(noise):
     x = rng.normal(size=(300, 4)) * [1, 1e6, 1e-3, 0] + 0.1
     y = x[:, 0] + rng.normal(0, noise, 300) > 0.5
     expected = reference().fit(x[:200], y[:200]).decision_function(x[200:])
-    np.testing.assert_allclose(log_odds(x[:200], y[:200], x[200:]), expected, atol=5e-3)
+    np.testing.assert_allclose(fit(x[:200], y[:200]).log_odds(x[200:]), expected, atol=5e-3)
 
 
 def test_features_follow_their_definitions():

@@ -4,23 +4,36 @@ It minimises the objective of scikit-learn's default `LogisticRegression` on sta
 attacks fit thousands of small models, where scikit-learn's overhead per call would be most of the time.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
 
 from unlearnlab.audit.arrays import Bools, Floats
 
 
-def log_odds(train: Floats, positive: Bools, test: Floats) -> Floats:
-    """Fit on `train` [rows, features], and give the log-odds of `positive` for each row of `test`."""
+@dataclass(frozen=True)
+class Classifier:
+    centre: Floats  # [features]
+    weights: Floats  # [features]
+    intercept: float
+
+    def log_odds(self, x: Floats) -> Floats:
+        """[..., features] to [...]."""
+        odds: Floats = (x - self.centre) @ self.weights + self.intercept
+        return odds
+
+
+def fit(train: Floats, positive: Bools) -> Classifier:
+    """Fit on `train` [rows, features]."""
     shifted = train - train[0]  # makes a constant feature exactly zero, not rounding noise to be scaled up
     centre, scale = train[0] + shifted.mean(axis=0), shifted.std(axis=0)
     scale[scale == 0] = np.inf
-    weights = _fit(np.column_stack([(train - centre) / scale, np.ones(len(train))]), positive)
-    odds: Floats = (test - centre) @ (weights[:-1] / scale) + weights[-1]
-    return odds
+    weights = _newton(np.column_stack([(train - centre) / scale, np.ones(len(train))]), positive)
+    return Classifier(centre, weights[:-1] / scale, float(weights[-1]))
 
 
-def _fit(x: Floats, positive: Bools) -> Floats:
+def _newton(x: Floats, positive: Bools) -> Floats:
     penalty = np.append(np.ones(x.shape[1] - 1), 1e-10)  # the last column is the intercept
     signs = np.where(positive, -1.0, 1.0)
 

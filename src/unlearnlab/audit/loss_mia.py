@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Floats, Ints, require_finite
-from unlearnlab.audit.logistic import log_odds
+from unlearnlab.audit.logistic import fit
 from unlearnlab.audit.settings import Feature, LossMia
 
 
@@ -31,7 +31,7 @@ def loss_mia(settings: LossMia, members: Rows, others: Rows, seed: int) -> float
     is_member = np.arange(len(x)) < len(member_rows)
     correct = 0
     for held_out in np.tile(fold, 2) == np.unique(fold)[:, None]:
-        guess = log_odds(x[~held_out], is_member[~held_out], x[held_out]) > 0
+        guess = fit(x[~held_out], is_member[~held_out]).log_odds(x[held_out]) > 0
         correct += int((guess == is_member[held_out]).sum())
     return correct / len(x)
 

@@ -1,0 +1,92 @@
+"""How far a set of unlearned models is from a set of Gold models, for one forget set."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from unlearnlab._seeds import stream
+from unlearnlab.audit.arrays import Floats, Ints, require_finite
+from unlearnlab.audit.estimate import Estimate
+from unlearnlab.audit.evidence import Grouping
+from unlearnlab.audit.intervals import Share, effective_identities
+from unlearnlab.audit.quality import forgetting_quality
+from unlearnlab.audit.settings import Audit
+
+PARTS = ("forget", "retain", "test")
+BINS = 20
+CLIP = 100.0
+FLOOR = 1e-5
+QUANTILE = 0.95
+# With fewer, the chance that nobody sampled lies above the 95th percentile, 0.95ⁿ, exceeds 2.5%.
+MIN_KLOM_IDENTITIES = 72
+
+
+def distances(
+    unlearned: Mapping[str, Floats],
+    gold: Mapping[str, Floats],
+    identity: Mapping[str, Ints],
+    audit: Audit,
+    seed: int,
+) -> list[Estimate]:
+    """Forgetting quality and KLoM, from each part's margins [models, rows] and identities [rows].
+
+    The intervals cover the choice of people. They hold both sets of models fixed.
+    """
+    for part in PARTS:
+        if unlearned[part].shape[1:] != identity[part].shape:
+            raise ValueError(f"the {part} margins and identities differ in their number of rows")
+    estimates = [_quality(unlearned["forget"], gold["forget"], Grouping.of(identity["forget"]))]
+    for part in PARTS:
+        by_row = klom(unlearned[part], gold[part])
+        interval = _bootstrap(by_row, identity[part], audit.resamples, stream(seed, "klom", part))
+        estimates.append(Estimate("distance", "row", f"klom_{part}", _percentile(by_row), *interval))
+    return estimates
+
+
+def klom(unlearned: Floats, gold: Floats) -> Floats:
+    """[rows]: KL(Gold ‖ unlearned) between histograms of the margins [models, rows], in nats."""
+    require_finite(unlearned=unlearned, gold=gold)
+    if unlearned.shape[1:] != gold.shape[1:]:
+        raise ValueError(f"margins of shapes {unlearned.shape} and {gold.shape} cover different rows")
+    low = np.minimum(unlearned.min(axis=0), gold.min(axis=0)).clip(-CLIP, CLIP).astype(np.float64)
+    high = np.maximum(unlearned.max(axis=0), gold.max(axis=0)).clip(-CLIP, CLIP)
+    span = np.where(high > low, high - low, 1)
+    p, q = _histograms(gold, low, span), _histograms(unlearned, low, span)
+    divergence: Floats = (p * np.log(p / q)).sum(axis=1)
+    return divergence
+
+
+def _histograms(margins: Floats, low: Floats, span: Floats) -> Floats:
+    """[rows, bins], floored and normalised again."""
+    counts, rows = np.zeros((len(low), BINS)), np.arange(len(low))
+    for model in margins:
+        counts[rows, ((model - low) / span * BINS).clip(0, BINS - 1).astype(np.intp)] += 1
+    floored = np.maximum(counts / len(margins), FLOOR)
+    shares: Floats = floored / floored.sum(axis=1, keepdims=True)
+    return shares
+
+
+def _quality(unlearned: Floats, gold: Floats, grouping: Grouping) -> Estimate:
+    quality = forgetting_quality(unlearned, gold)
+    if len(grouping.sizes) < 2:
+        return Estimate("distance", "row", "forgetting_quality", quality.score)
+    share = Share.of(grouping.sums(quality.points[None, grouping.order]), grouping.sizes)
+    return Estimate("distance", "row", "forgetting_quality", share.value, *share.interval())
+
+
+def _percentile(values: Floats) -> float:
+    return float(np.quantile(values, QUANTILE))
+
+
+def _bootstrap(
+    values: Floats, identity: Ints, resamples: int, rng: np.random.Generator
+) -> tuple[float | None, float | None]:
+    _, index, sizes = np.unique(identity, return_inverse=True, return_counts=True)
+    if round(effective_identities(sizes)) < MIN_KLOM_IDENTITIES:
+        return None, None
+    draws = []
+    for _ in range(resamples):
+        times = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        draws.append(_percentile(np.repeat(values, times[index])))
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return float(low), float(high)

@@ -1,0 +1,50 @@
+"""An attack's scores at the two levels that are reported, and what is measured on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from unlearnlab.audit import roc
+from unlearnlab.audit.arrays import Floats, Ints
+from unlearnlab.audit.estimate import Estimate, Level
+from unlearnlab.audit.evidence import Grouping
+from unlearnlab.audit.findings import Curve, Exposure
+from unlearnlab.audit.intervals import Share
+
+LOW_FPR = 0.01
+
+
+@dataclass(frozen=True)
+class Scores:
+    attack: str
+    level: Level
+    values: Floats | Ints  # [2, pairs, rows or identities], the members' first
+    grouping: Grouping
+
+    def auc(self) -> Share:
+        return self._share(roc.placements(self.values))
+
+    def tpr(self) -> Estimate:
+        tpr = self._share(roc.detections(self.values, LOW_FPR))
+        return Estimate(self.attack, self.level, "tpr_at_1pct_fpr", tpr.value, *tpr.interval())
+
+    def curve(self) -> Curve:
+        fpr, tpr = roc.thinned_curve(self.values)
+        return Curve(self.attack, self.level, tuple(fpr.tolist()), tuple(tpr.tolist()))
+
+    def exposure(self) -> Exposure:
+        pairs = self.values.shape[1]
+        ranks = rankdata(np.concatenate(self.values), axis=0)[:pairs].mean(axis=0, dtype=np.float64)
+        return Exposure(self.attack, tuple(((ranks - (pairs + 1) / 2) / pairs).tolist()))
+
+    def _share(self, influence: Floats) -> Share:
+        if self.level == "row":
+            return Share.of(self.grouping.sums(influence), self.grouping.sizes)
+        return Share.of(influence, np.ones_like(self.grouping.sizes))
+
+
+def both_levels(attack: str, by_row: Floats | Ints, grouping: Grouping) -> tuple[Scores, Scores]:
+    """An identity's score is the mean over its rows."""
+    means = (grouping.sums(by_row) / grouping.sizes).astype(np.float32)
+    return Scores(attack, "row", by_row, grouping), Scores(attack, "identity", means, grouping)

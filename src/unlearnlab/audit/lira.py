@@ -1,0 +1,53 @@
+"""The likelihood-ratio attack (Carlini et al. 2022), applied after unlearning (Hayes et al. 2024)."""
+
+import numpy as np
+
+from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.evidence import Scorer, by_pair, members_first
+from unlearnlab.audit.settings import Lira
+
+POOL_BELOW = 64  # models
+FENCE = 5  # interquartile ranges beyond the quartiles: 7.4 standard deviations of a Gaussian
+VARIANCE_FLOOR = np.float32(1e-5)  # of the variance over all models, and above float32's rounding of it
+
+
+def lira(settings: Lira, margins: Floats) -> Scorer:
+    """Score `margins` [models, rows] by log N(φ; members) − log N(φ; non-members), fitted on other pairs."""
+    pooled = settings.variance == "pooled" or (settings.variance == "auto" and len(margins) < POOL_BELOW)
+    paired = by_pair(_standardise(margins, pooled))
+
+    def score(first_is_member: Bools) -> Floats:
+        x = members_first(paired, first_is_member)  # [2, pairs, rows]
+        mean, variance = _moments_of_other_pairs(x)
+        if pooled:
+            variance = variance.mean(axis=2, keepdims=True)
+        variance = np.maximum(variance, VARIANCE_FLOOR)
+        twice = np.square(x - mean[1]) / variance[1] - np.square(x - mean[0]) / variance[0]
+        ratio: Floats = (twice + np.log(variance[1] / variance[0])) / 2
+        return ratio
+
+    return score
+
+
+def _standardise(margins: Floats, pooled: bool) -> Floats:
+    """Fence in outliers, then centre and scale, which leaves the ratio as it is. No label is read.
+
+    Without the fence, one model with huge margins would swamp every variance and hide the others' leak.
+    """
+    x = margins.astype(np.float64)
+    low, median, high = np.quantile(x, [0.25, 0.5, 0.75], axis=0)
+    reach = np.where(high > low, FENCE * (high - low), np.inf)
+    x = np.clip(x, low - reach, high + reach) - median
+    variance = x.var(axis=0).mean() if pooled else x.var(axis=0)
+    scaled: Floats = (x / np.sqrt(np.where(variance > 0, variance, 1))).astype(np.float32)
+    return scaled
+
+
+def _moments_of_other_pairs(x: Floats) -> tuple[Floats, Floats]:
+    """The mean and the unbiased variance over axis 1, leaving out each entry in turn."""
+    pairs = x.shape[1]
+    mean = x.mean(axis=1, keepdims=True)
+    deviation = x - mean
+    square = np.square(deviation)
+    variance = (square.sum(axis=1, keepdims=True) - square * (pairs / (pairs - 1))) / (pairs - 2)
+    return mean - deviation / (pairs - 1), variance

@@ -1,0 +1,35 @@
+"""The offline relative membership attack (Zarifzadeh et al. 2024)."""
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from unlearnlab.audit.arrays import Bools, Floats, Ints
+from unlearnlab.audit.evidence import Scorer, by_pair, members_first
+from unlearnlab.audit.ranks import count_below
+from unlearnlab.audit.settings import Rmia
+
+
+def rmia(settings: Rmia, margins: Floats, population: Floats) -> Scorer:
+    """Score each row x by the number of `population` rows z with r(x) / r(z) > γ, where r = p / Pr.
+
+    The number ranks rows as the paper's share does. It works on log p and on 1 − p, which keep their
+    precision where p itself rounds to 0 or 1.
+    """
+    x, z = by_pair(margins.astype(np.float64)), by_pair(population.astype(np.float64))
+    log_p, miss = log_expit(x), expit(-x)  # [2, pairs, rows]
+    log_r_z = log_expit(z) - _log_prior(expit(-z).mean(axis=0), settings.a)
+    bars = (log_r_z + np.log(settings.gamma)).astype(np.float32).reshape(population.shape)
+
+    def score(first_is_member: Bools) -> Ints:
+        log_r = log_p - _log_prior(members_first(miss, first_is_member)[1], settings.a)
+        beaten = count_below(log_r.reshape(len(bars), -1), bars)
+        return members_first(beaten.reshape(log_r.shape), first_is_member)
+
+    return score
+
+
+def _log_prior(miss: Floats, a: float) -> Floats:
+    """log Pr = log ½[(1 + a)·p + (1 − a)], with 1 − p the mean of `miss` [pairs, rows] over other pairs."""
+    others = (miss.sum(axis=0) - miss) / (len(miss) - 1)
+    log_prior: Floats = np.log1p(-(1 + a) / 2 * others)
+    return log_prior
