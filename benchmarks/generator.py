@@ -42,9 +42,7 @@ def export_memory(rows: int) -> None:
         path, start = Path(folder, "data.parquet"), time.process_time()
         write(spec, truth, 0, path)
         seconds, written = time.process_time() - start, parquet.read_metadata(path).num_rows
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e6 / 1024
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     print(f"{written:,} rows to Parquet: {seconds:.1f} s, peak memory {peak:.0f} MB (target: under 1,000)")
 
 

@@ -68,9 +68,7 @@ def scores(request):
 
 def test_wins_count_every_comparison(scores):
     outcome = (np.sign(scores[0].reshape(-1, 1) - scores[1].ravel()) + 1) / 2
-    np.testing.assert_array_equal(
-        wins(scores).reshape(2, -1), [outcome.sum(axis=1), (1 - outcome).sum(axis=0)]
-    )
+    np.testing.assert_array_equal(wins(scores).reshape(2, -1), [outcome.sum(axis=1), (1 - outcome).sum(axis=0)])
 
 
 def test_auc_curve_and_tpr_equal_scikit_learn(scores):

@@ -36,9 +36,7 @@ def test_the_second_model_reveals_what_a_hard_row_hides(world):
 
 def test_doing_nothing_adds_nothing(world):
     before, _, member, identity = world
-    assert attack(before, before, member, identity)["degradation_rate", "row"].value == pytest.approx(
-        0, abs=2e-3
-    )
+    assert attack(before, before, member, identity)["degradation_rate", "row"].value == pytest.approx(0, abs=2e-3)
 
 
 def test_a_pair_is_scored_by_classifiers_that_never_saw_it(world):
@@ -49,9 +47,7 @@ def test_a_pair_is_scored_by_classifiers_that_never_saw_it(world):
 
 def test_huge_logits_still_give_a_finding(world):
     before, _, member, identity = world
-    assert (
-        attack(before, np.where(member[:, identity], -1e9, before), member, identity)["auc", "row"].value == 1
-    )
+    assert attack(before, np.where(member[:, identity], -1e9, before), member, identity)["auc", "row"].value == 1
 
 
 def test_degradation_is_the_gain_in_confidence_in_the_truth():

@@ -66,7 +66,5 @@ def test_a_bad_path_is_refused(tmp_path, truth, name, message):
 
 
 def test_generating_does_not_import_torch():
-    code = (
-        "import sys, unlearnlab.synthesis.fit, unlearnlab.synthesis.export; sys.exit('torch' in sys.modules)"
-    )
+    code = "import sys, unlearnlab.synthesis.fit, unlearnlab.synthesis.export; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -68,9 +68,7 @@ def test_stable_attributes_vary_by_their_first_value_over_the_ratio(ratio):
 
 def test_standard_attributes_follow_the_conditional_law_of_their_own_label():
     roles = ["standard", "fixed", "stable", "standard", "fixed"]
-    _, truth, table = make(
-        attributes=[{"role": role} for role in roles], variance_ratio=2, rows_per_identity=900
-    )
+    _, truth, table = make(attributes=[{"role": role} for role in roles], variance_ratio=2, rows_per_identity=900)
     later, drawn, known = np.arange(len(table)) % 900 > 0, [0, 3], [1, 2, 4]
     for label in range(3):
         x = matrix(table, truth.columns)[later & (table["label"].to_numpy() == label)] - truth.means[label]
@@ -120,9 +118,7 @@ def test_a_category_is_the_largest_of_its_latent_columns():
     _, truth, table = make(attributes=attributes, rows_per_class=20_000)
     contrast = np.array([0, 0, 1, -1])
     exact = stats.norm.cdf(truth.means @ contrast / np.sqrt(truth.covariances @ contrast @ contrast))
-    np.testing.assert_allclose(
-        (table["side"].to_numpy() == "left").reshape(3, -1).mean(axis=1), exact, atol=0.015
-    )
+    np.testing.assert_allclose((table["side"].to_numpy() == "left").reshape(3, -1).mean(axis=1), exact, atol=0.015)
     np.testing.assert_allclose(truth.category_shares["side"][:, 0], exact, atol=0.02)
 
 
@@ -225,9 +221,7 @@ def test_a_truth_of_other_settings_is_refused():
 
 @st.composite
 def specifications(draw):
-    kinds = st.sampled_from(
-        [{}, {"center": 65}, {"kind": "ordinal", "bins": 4}, {"kind": "categorical", "values": 3}]
-    )
+    kinds = st.sampled_from([{}, {"center": 65}, {"kind": "ordinal", "bins": 4}, {"kind": "categorical", "values": 3}])
     attribute = st.builds(lambda kind, role: {**kind, "role": role}, kinds, st.sampled_from(ROLES))
     rows = {"rows_per_identity": draw(st.sampled_from([1, 13, [1, 9]]))}
     count = draw(st.integers(1, 25))

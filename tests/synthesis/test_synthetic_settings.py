@@ -103,7 +103,5 @@ def test_fit_settings_change_only_with_what_the_fit_reads(keys, refits):
 
 def test_every_key_is_described():
     exported = [getattr(synthesis, name) for name in synthesis.__all__]
-    fields = [
-        item for model in exported if issubclass(model, Settings) for item in model.model_fields.items()
-    ]
+    fields = [item for model in exported if issubclass(model, Settings) for item in model.model_fields.items()]
     assert [name for name, field in fields if not field.description] == []

@@ -16,11 +16,13 @@ def membership(candidates: int, pairs: int, seed: int) -> Bools:
             f"An audit needs an even number of candidate identities, at least {MIN_CANDIDATES}, and has "
             f"{candidates}. It takes twice as many as the forget set holds: raise split.forget."
         )
-    member = np.empty((2 * pairs, candidates), dtype=bool)
-    for pair in range(pairs):
-        member[2 * pair] = halves(candidates, 1, stream(seed, "membership", pair))[0]
-    member[1::2] = ~member[::2]
-    return member
+    return np.stack([members_of(candidates, model, seed) for model in range(2 * pairs)])
+
+
+def members_of(candidates: int, model: int, seed: int) -> Bools:
+    """[candidates]: one row of `membership`."""
+    half: Bools = halves(candidates, 1, stream(seed, "membership", model // 2))[0]
+    return ~half if model % 2 else half
 
 
 def halves(candidates: int, pairs: int, rng: np.random.Generator) -> Bools:

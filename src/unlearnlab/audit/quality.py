@@ -37,9 +37,7 @@ def forgetting_quality(unlearned: ArrayLike, gold: ArrayLike) -> ForgettingQuali
         )
     require_finite(unlearned=ours, gold=theirs)
     table = _epsilon_table(len(ours))
-    epsilons = np.array(
-        [_epsilon(*row, table) for row in zip(np.sort(ours.T), np.sort(theirs.T), strict=True)]
-    )
+    epsilons = np.array([_epsilon(*row, table) for row in zip(np.sort(ours.T), np.sort(theirs.T), strict=True)])
     points = np.where(epsilons < math.ceil(math.log(len(ours) - 1)), 2.0 ** -np.floor(2 * epsilons), 0.0)
     return ForgettingQuality(epsilons, points, float(points.mean()))
 

@@ -17,9 +17,7 @@ class LossMia(Settings):
 
     kind: Literal["loss_mia"] = "loss_mia"
     name: str | None = Field(default=None, min_length=1, description="Tells two loss_mia attacks apart.")
-    features: list[Feature] = Field(
-        default=["loss"], min_length=1, description="What the attacker sees of each row."
-    )
+    features: list[Feature] = Field(default=["loss"], min_length=1, description="What the attacker sees of each row.")
     matched: bool = Field(
         default=False,
         description="Take non-members from the forget set's population, and keep identities whole in folds.",
@@ -48,12 +46,8 @@ class Rmia(Settings):
     """The offline relative membership attack (Zarifzadeh et al. 2024)."""
 
     kind: Literal["rmia"] = "rmia"
-    a: float = Field(
-        default=0.3, ge=0, lt=1, description="Slope of a member's probability against a non-member's."
-    )
-    gamma: float = Field(
-        default=1.0, ge=1, le=100, description="The factor by which a row must beat a population row."
-    )
+    a: float = Field(default=0.3, ge=0, lt=1, description="Slope of a member's probability against a non-member's.")
+    gamma: float = Field(default=1.0, ge=1, le=100, description="The factor by which a row must beat a population row.")
 
 
 class TwoModel(Settings):
@@ -81,9 +75,7 @@ class Audit(Settings):
     permutations: int = Field(
         default=199, ge=39, le=99_999, description="Redrawn designs behind the test and the AUC intervals."
     )
-    resamples: int = Field(
-        default=1000, ge=200, le=100_000, description="Bootstrap draws behind the KLoM intervals."
-    )
+    resamples: int = Field(default=1000, ge=200, le=100_000, description="Bootstrap draws behind the KLoM intervals.")
 
     @field_validator("models")
     @classmethod

@@ -21,9 +21,7 @@ TOP_CLASSES = 5
 Features = Callable[[Ints, Ints], Floats]  # from a model index and a row index, both [n], to [n, features]
 
 
-def two_model(
-    before: Floats, after: Floats, labels: Ints, identity: Ints, member: Bools, seed: int
-) -> list[Estimate]:
+def two_model(before: Floats, after: Floats, labels: Ints, identity: Ints, member: Bools, seed: int) -> list[Estimate]:
     """Attack the logits `before` and `after` [models, rows, classes], and compare with `before` alone."""
     require_audit_shape(member, identity, before.shape[:2])
     require_finite(before=before, after=after)
@@ -58,9 +56,7 @@ def degradation(together: Floats, alone: Floats, grouping: Grouping) -> list[Est
     rate, reach = mean_and_reach(grouping.sums(gain.mean(axis=0)), grouping.sizes)
     return [
         Estimate("two_model", "row", "degradation_count", count.value, *count.interval()),
-        Estimate(
-            "two_model", "row", "degradation_rate", rate, max(rate - reach, -1.0), min(rate + reach, 1.0)
-        ),
+        Estimate("two_model", "row", "degradation_rate", rate, max(rate - reach, -1.0), min(rate + reach, 1.0)),
     ]
 
 

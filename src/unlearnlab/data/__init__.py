@@ -1,0 +1,1 @@
+"""Reading tables, splitting them by identity, and encoding them for a model."""

@@ -35,11 +35,7 @@ class Cells:
         if not found:
             spellings = {fold(other): other for other in self.names}
             close = difflib.get_close_matches(fold(name), spellings, n=1)
-            hint = (
-                f"Did you mean {spellings[close[0]]!r}?"
-                if close
-                else "If it has no header, set data.columns."
-            )
+            hint = f"Did you mean {spellings[close[0]]!r}?" if close else "If it has no header, set data.columns."
             raise InputError(
                 f"{key}: the table has no column {name!r}. {hint} Its columns are {listed(self.names, 60)}."
             )

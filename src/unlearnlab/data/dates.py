@@ -66,9 +66,7 @@ def short_year_notes(column: Column, days: NDArray[np.float64]) -> list[str]:
     if not short.any():
         return []
     day = np.datetime64(int(np.floor(days[short.argmax()])), "D")
-    return [
-        f"Column {column.name!r} has two-digit years, taken as 1969 to 2068: {column.cite(short)} is {day}."
-    ]
+    return [f"Column {column.name!r} has two-digit years, taken as 1969 to 2068: {column.cite(short)} is {day}."]
 
 
 def _days(text: str, order: str) -> float:

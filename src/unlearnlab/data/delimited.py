@@ -113,14 +113,10 @@ def _find_header(head: list[list[str]], label: str) -> int:
 
 def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
     """With no header to go by, only a record with a single cell filled counts as a title."""
-    return next(
-        (i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == len(names) == 2), 0
-    )
+    return next((i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == len(names) == 2), 0)
 
 
-def _columns(
-    records: pa.Array, lines: NDArray[np.int64], names: list[str], spec: TableData
-) -> list[pa.Array]:
+def _columns(records: pa.Array, lines: NDArray[np.int64], names: list[str], spec: TableData) -> list[pa.Array]:
     """Turn records into columns. Separators that trail every line are harmless; other raggedness is not."""
     widths = pc.list_value_length(records).to_numpy()
     named = max(i for i, name in enumerate(names, start=1) if name or i == 1)

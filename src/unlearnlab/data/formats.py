@@ -62,9 +62,7 @@ def _read_parquet(content: bytes, spec: TableData) -> Cells:
     try:
         table = pq.ParquetFile(pa.BufferReader(content)).read()
     except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"data.path: {spec.path} is a damaged Parquet file ({error}). Copy it again."
-        ) from None
+        raise InputError(f"data.path: {spec.path} is a damaged Parquet file ({error}). Copy it again.") from None
     # pandas stores its row numbers as a column; they are not an attribute of anyone.
     table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
     columns = [column.combine_chunks() for column in table.columns]

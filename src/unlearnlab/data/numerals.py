@@ -73,9 +73,7 @@ def file_mark(columns: Iterable[Numerals], separator: str | None) -> str | None:
     return "mixed" if separator == ";" else None
 
 
-def to_numbers(
-    column: Column, numerals: Numerals, setting: str | None, usual: str | None
-) -> NDArray[np.float64]:
+def to_numbers(column: Column, numerals: Numerals, setting: str | None, usual: str | None) -> NDArray[np.float64]:
     """The value of each numeral. `setting` is the user's decimal mark, and `usual` the file's."""
     mark = setting or _mark(column, numerals, usual)
     numbers = numerals.point if mark == "." else numerals.comma

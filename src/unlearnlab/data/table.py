@@ -116,9 +116,7 @@ def _identity(column: Column) -> pa.Array:
     return column.rows()
 
 
-def _features(
-    cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]
-) -> tuple[pa.Table, list[str]]:
+def _features(cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]) -> tuple[pa.Table, list[str]]:
     text = {cells.find(name, "data.text") for name in spec.text}
     columns = {i: clean(cells, i, missing) for i in chosen}
     empty = [c.name for i, c in columns.items() if not len(c.values) and c.name != unnamed(i)]
@@ -154,8 +152,7 @@ def _check_columns(columns: dict[int, Column]) -> None:
 def _check_width(features: pa.Table) -> None:
     """Count the model's inputs: one per number or category, and one more for a column with gaps."""
     widths = {
-        name: (pc.count_distinct(column).as_py() if column.type == pa.string() else 1)
-        + (column.null_count > 0)
+        name: (pc.count_distinct(column).as_py() if column.type == pa.string() else 1) + (column.null_count > 0)
         for name, column in zip(features.column_names, features.columns, strict=True)
     }
     if (total := sum(widths.values())) > MAX_FEATURES:

@@ -23,9 +23,7 @@ class TableData(Settings):
     columns: tuple[str, ...] | None = Field(
         default=None, min_length=2, description="Names for the columns of a text file that has no header."
     )
-    text: tuple[str, ...] = Field(
-        default=(), description="Columns to read as categories, whatever they hold."
-    )
+    text: tuple[str, ...] = Field(default=(), description="Columns to read as categories, whatever they hold.")
     missing: tuple[str, ...] = Field(
         default=(), description=f"Values that mean missing, besides a blank and {', '.join(MISSING)}."
     )

@@ -1,0 +1,1 @@
+"""Networks, the ensemble that stacks them, and its one training loop."""

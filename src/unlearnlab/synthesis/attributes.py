@@ -28,9 +28,7 @@ class Favored(Settings):
 class Attribute(Settings):
     """One column of the table, or `count` columns that are alike."""
 
-    name: Name | None = Field(
-        None, description="By default x0, x1, ... by position. With a count, NAME_0, NAME_1, ..."
-    )
+    name: Name | None = Field(None, description="By default x0, x1, ... by position. With a count, NAME_0, NAME_1, ...")
     kind: Literal["continuous", "ordinal", "categorical"] = Field(
         "continuous", description="A real number, a bin's number, or one of several names."
     )

@@ -42,9 +42,7 @@ def worst_pair(kl: Floats, target: Floats) -> str:
     )
 
 
-def describe(
-    spec: SyntheticData, objective: Objective, point: Floats, target: Floats | None, seed: int
-) -> Truth:
+def describe(spec: SyntheticData, objective: Objective, point: Floats, target: Floats | None, seed: int) -> Truth:
     """The truth at `point`."""
     means, covariances = objective.gaussians(point)
     priors, kl = np.array(spec.class_priors()), kl_reached(means, covariances)
@@ -53,9 +51,7 @@ def describe(
     for column, place in latent_slices(spec.columns):
         if column.bins:
             at = place.start
-            edges[str(column.name)] = quantile_edges(
-                means[:, at], covariances[:, at, at], priors, column.bins
-            )
+            edges[str(column.name)] = quantile_edges(means[:, at], covariances[:, at, at], priors, column.bins)
         if column.values:
             shares[str(column.name)] = argmax_shares(means[:, place], covariances[:, place, place], rng)
     truth = Truth(

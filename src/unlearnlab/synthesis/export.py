@@ -59,8 +59,6 @@ def _writer(spec: SyntheticData, file: pa.NativeFile, suffix: str) -> csv.CSVWri
     if suffix == ".csv":
         return csv.CSVWriter(file, schema(spec))
     # A dictionary of numbers that never repeat only costs time.
-    unique = {
-        column.name for column in spec.columns if column.kind == "continuous" and column.role != "fixed"
-    }
+    unique = {column.name for column in spec.columns if column.kind == "continuous" and column.role != "fixed"}
     repeating = [name for name in schema(spec).names if name not in unique]
     return parquet.ParquetWriter(file, schema(spec), use_dictionary=repeating)

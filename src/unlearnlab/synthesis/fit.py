@@ -59,9 +59,7 @@ def _best_attempt(objective: Objective, target: Floats, seed: int) -> _Attempt:
     for index in range(STARTS):
         point, loss = descend(objective, objective.start(stream(seed, "fit", index)), target)
         attempt = _Attempt(point, loss, kl_reached(*objective.gaussians(point)))
-        if loss < TOLERANCE**2 * min(1, objective.weight) and (
-            relative_misses(attempt.kl, target).max() <= TOLERANCE
-        ):
+        if loss < TOLERANCE**2 * min(1, objective.weight) and (relative_misses(attempt.kl, target).max() <= TOLERANCE):
             return attempt
         attempts.append(attempt)
     return min(attempts, key=lambda attempt: (not np.isfinite(attempt.kl).all(), attempt.loss))

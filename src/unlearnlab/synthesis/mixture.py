@@ -8,9 +8,7 @@ from unlearnlab.synthesis.truth import Floats
 SHARE_DRAWS = 10_000
 
 
-def bayes_accuracy(
-    means: Floats, covariances: Floats, priors: Floats, rng: np.random.Generator
-) -> tuple[float, float]:
+def bayes_accuracy(means: Floats, covariances: Floats, priors: Floats, rng: np.random.Generator) -> tuple[float, float]:
     """The Bayes accuracy and its standard error.
 
     It is the mean of the largest posterior, which varies less than a count of right answers does.

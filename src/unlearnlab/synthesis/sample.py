@@ -39,9 +39,7 @@ def sample(spec: SyntheticData, truth: Truth, seed: int) -> pa.Table:
 def peers(spec: SyntheticData, truth: Truth, identities: ArrayLike, seed: int) -> pa.Table:
     """For each of `identities`, a new one from its temperature level or class. Ids follow the data set's."""
     sampler, ids = _Sampler(spec, truth, stream(seed, "peers")), np.asarray(identities)
-    if ids.ndim != 1 or (
-        ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= sampler.count)
-    ):
+    if ids.ndim != 1 or (ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= sampler.count)):
         raise InputError(f"peers need identities of this data set; list ids from 0 to {sampler.count - 1}")
     groups = sampler.groups_of(ids)
     return _table(spec, sampler.identities(len(ids), groups.take, first_id=sampler.count))
@@ -105,9 +103,7 @@ class _Sampler:
         with self._threads.limit(limits=1):
             return self._law.people(groups, self._rng)
 
-    def _batch(
-        self, people: People, owners: Integers, first: NDArray[np.bool_], ids: Integers
-    ) -> pa.RecordBatch:
+    def _batch(self, people: People, owners: Integers, first: NDArray[np.bool_], ids: Integers) -> pa.RecordBatch:
         with self._threads.limit(limits=1):
             latent, labels = self._law.rows(people, owners, first, self._rng)
         attributes = [self._observe(column, latent[:, place]) for column, place in self._places]

@@ -160,8 +160,7 @@ class SyntheticData(Settings):
             raise ValueError(f"rows_per_identity runs backwards; write [{most}, {fewest}]")
         if self.rows_per_class and most != 1:
             raise ValueError(
-                "rows_per_class makes each row its own identity; remove rows_per_identity, "
-                "or use identities_per_class"
+                "rows_per_class makes each row its own identity; remove rows_per_identity, or use identities_per_class"
             )
         if (rows := most * sum(group.count for group in self.groups())) > MAX_ROWS:
             raise ValueError(f"this makes up to {rows:,} rows; use fewer, at most {MAX_ROWS:,}")

@@ -1,0 +1,59 @@
+"""The one form that synthetic and real data take inside a study."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+_BOOKKEEPING = ["identity", "temperature", "label"]
+
+
+def dataset(
+    features: pa.Table, label: pa.Array, identity: pa.Array | None, temperature: pa.Array | None = None
+) -> pa.Table:
+    """Columns `features` (a struct, so that a user's names collide with nothing), `identity`, `temperature`
+    and `label`. Without identities each row is a person, named by its number."""
+    rows = features.num_rows
+    columns = [
+        column.combine_chunks().cast(pa.float64() if _is_numeric(column.type) else pa.string())
+        for column in features.columns
+    ]
+    return pa.table(
+        {
+            "features": pa.StructArray.from_arrays(columns, features.column_names),
+            "identity": (pa.array(np.arange(1, rows + 1)) if identity is None else identity).cast(pa.string()),
+            "temperature": pa.nulls(rows, pa.float64()) if temperature is None else temperature,
+            "label": label.cast(pa.string()),
+        }
+    )
+
+
+def from_synthetic(table: pa.Table) -> pa.Table:
+    return dataset(table.drop_columns(_BOOKKEEPING), table["label"], table["identity"], table["temperature"])
+
+
+def features_of(data: pa.Table) -> pa.Table:
+    return pa.Table.from_struct_array(data["features"])
+
+
+def levels_of(column: pa.ChunkedArray) -> list[str]:
+    """Distinct values in a fixed order, in which 2 comes before 10."""
+    return sorted(pc.unique(column).drop_null().to_pylist(), key=lambda value: (len(value), value))
+
+
+def codes_of(column: pa.ChunkedArray, levels: Sequence[str]) -> NDArray[np.int64]:
+    """Each value's place in `levels`; a missing one comes after the last."""
+    places = pc.index_in(column, pa.array(levels, pa.string())).fill_null(len(levels))
+    return np.asarray(places.to_numpy(), np.int64)
+
+
+def identities_of(data: pa.Table) -> tuple[list[str], NDArray[np.int64]]:
+    """The identities' names, and each row's place among them."""
+    names = levels_of(data["identity"])
+    return names, codes_of(data["identity"], names)
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))

@@ -1,0 +1,71 @@
+"""From a table's columns to a model's inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from unlearnlab._settings import Settings
+from unlearnlab.data.dataset import codes_of, features_of, levels_of
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A row's input is its `numeric` values, then zeros up to `features`, with a one at each of `hot`."""
+
+    numeric: NDArray[np.float32]  # [rows, numeric inputs]
+    hot: NDArray[np.int64]  # [rows, text columns]
+    label: NDArray[np.int64]
+    identity: NDArray[np.object_]  # names
+    features: int
+    classes: int
+
+
+class _Scale(Settings):
+    mean: float
+    deviation: float
+    gaps: bool  # whether a second input says that the value was missing
+
+
+class Encoder(Settings):
+    """Statistics come from the retained rows only. Classes, categories and gaps are schema: from all rows."""
+
+    scales: dict[str, _Scale]
+    categories: dict[str, list[str]]
+    classes: list[str]
+
+    @classmethod
+    def fit(cls, data: pa.Table, retained: NDArray[np.bool_]) -> "Encoder":
+        scales, categories = {}, {}
+        features = features_of(data)
+        for name, column in zip(features.column_names, features.columns, strict=True):
+            if pa.types.is_string(column.type):
+                categories[name] = levels_of(column)
+                continue
+            values = column.filter(retained).drop_null().to_numpy()
+            mean = values.mean() if len(values) else 0.0
+            deviation = values.std() if len(values) and np.ptp(values) > 0 else 1.0
+            scales[name] = _Scale(mean=mean, deviation=deviation, gaps=column.null_count > 0)
+        return cls(scales=scales, categories=categories, classes=levels_of(data["label"]))
+
+    def encode(self, data: pa.Table) -> Encoded:
+        features = features_of(data)
+        numeric, hot = [], []
+        for name, scale in self.scales.items():
+            values = (features[name].to_numpy() - scale.mean) / scale.deviation
+            numeric.append(np.where(np.isnan(values), 0, values))
+            if scale.gaps:
+                numeric.append(np.isnan(values))
+        width = len(numeric)
+        for name, levels in self.categories.items():
+            hot.append(width + codes_of(features[name], levels))
+            width += len(levels) + (features[name].null_count > 0)
+        return Encoded(
+            numeric=np.array(numeric, np.float32).reshape(-1, len(data)).T.copy(),
+            hot=np.array(hot, np.int64).reshape(-1, len(data)).T.copy(),
+            label=codes_of(data["label"], self.classes),
+            identity=data["identity"].to_numpy(),
+            features=width,
+            classes=len(self.classes),
+        )

@@ -1,0 +1,31 @@
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from unlearnlab.methods.distil import divergence, lessons
+from unlearnlab.methods.method import STEPPING, Method, Range, Request
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.trainer import Trainer
+
+
+class BadTeacher(Descent, Method):
+    """Distil an untrained network on forget, and Full on a share of retain."""
+
+    citation: ClassVar[str] = "Chundawat et al. 2023"
+    declared: ClassVar[dict[str, Range]] = STEPPING | {"retain_share": Range(low=0.1, high=1.0)}
+
+    kind: Literal["bad_teacher"] = "bad_teacher"
+    epochs: float = Field(2, gt=0, le=100_000, description="Passes over forget and the sample of retain.")
+    retain_share: float = Field(0.3, gt=0, le=1, description="The share of retain that is sampled.")
+    temperature: float = Field(1.0, gt=0, description="Softens all three models' outputs.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        sizes = np.ceil(self.retain_share * request.retain.sizes).astype(np.int64)
+        retain = request.retain.sample(sizes, ensemble.streams("sample"))
+        taught = lessons((ensemble, retain), (ensemble.untrained("bad teacher"), request.forget))
+        Trainer(ensemble, self).descend(
+            lambda batch: divergence(ensemble.forward(batch), taught, batch, self.temperature),
+            (retain + request.forget).epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
+        )

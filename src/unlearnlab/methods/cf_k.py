@@ -1,0 +1,25 @@
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from unlearnlab.methods.method import STEPPING, Method, Range, Request
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.trainer import fit
+
+
+class CfK(Descent, Method):
+    """Freeze all but the last k layers, and fine-tune those on retain."""
+
+    citation: ClassVar[str] = "Goel et al. 2022"
+    declared: ClassVar[dict[str, Range]] = STEPPING | {"k": Range(low=1, high=5)}
+    retain_only: ClassVar[bool] = True
+
+    kind: Literal["cf_k"] = "cf_k"
+    k: int = Field(3, ge=1, description="Layers that move, counted from the output.")
+    epochs: float = Field(5, gt=0, le=100_000, description="Passes over retain.")
+    lr: float = Field(1e-2, gt=0, description="Learning rate.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        last = ensemble.network.layout.last_layers(self.k).to(ensemble.weights.device)
+        fit(ensemble, request.retain, self.epochs, self, trainable=last)

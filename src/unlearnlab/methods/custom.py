@@ -1,0 +1,61 @@
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, JsonValue
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from unlearnlab._seeds import derive
+from unlearnlab.methods.method import Method, Request
+from unlearnlab.models import code
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.looped import seeded
+from unlearnlab.models.rows import Rows
+
+
+class Custom(Method):
+    """Your own `unlearn(model, retain, forget, validation, **params)`, in plain PyTorch."""
+
+    citation: ClassVar[str] = "the form of the NeurIPS 2023 unlearning challenge"
+
+    kind: Literal["custom"] = "custom"
+    function: code.Reference = Field(description="file.py:function, or module:function.")
+    params: dict[str, JsonValue] = Field({}, description="Keyword arguments. Tuning's ranges name these.")
+    batch_size: int = Field(128, ge=1, le=65_536, description="Rows per batch of the three loaders.")
+
+    @property
+    def stacks(self) -> bool:
+        return False
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"function": code.fingerprint(self.function)}
+
+    def with_settings(self, chosen: dict[str, Any]) -> Self:
+        return self.model_copy(update={"params": self.params | chosen})
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        datasets = [_Counted(rows) for rows in (request.retain, request.forget, request.validation)]
+        loaders = [DataLoader(each, self.batch_size, shuffle=len(each) > 0) for each in datasets]
+        model, forwarded = ensemble.module(0).train(), []
+        hook = model.register_forward_hook(lambda _, __, logits: forwarded.append(len(logits)))
+        function = code.load(self.function)
+        with seeded(derive(ensemble.seeds[0], "custom"), everything=True):
+            result = function(model, *loaders, **self.model_dump()["params"])
+        hook.remove()
+        if not isinstance(result, nn.Module | None):
+            raise TypeError(f"{self.function} must return an nn.Module or None, not {type(result).__name__}")
+        # Copies of the model carry the hook, but a new network does not; reading `.tensors` skips the loaders.
+        ensemble.processed += max(sum(forwarded), sum(each.drawn for each in datasets))
+        ensemble.become(model if result is None else result, request.retain.examples.classes)
+
+
+class _Counted(TensorDataset):
+    def __init__(self, rows: Rows) -> None:
+        x = rows.examples.inputs(rows.index[0])
+        super().__init__(x, torch.tensor(rows.labels[0], device=x.device))
+        self.drawn = 0
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        x, y = super().__getitem__(index)
+        self.drawn += y.numel()
+        return x, y

@@ -1,0 +1,22 @@
+"""Distillation, for the methods that have a teacher."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.rows import Batch, Rows
+
+
+def lessons(*taught: tuple[Ensemble, Rows]) -> Tensor:  # [models, rows, classes]
+    """Each teacher's logits on its rows, end to end. They are computed, and charged, once."""
+    per_model = zip(*(teacher.logits(rows) for teacher, rows in taught), strict=True)
+    joined = [torch.from_numpy(np.concatenate(parts)) for parts in per_model]
+    return torch.nn.utils.rnn.pad_sequence(joined, batch_first=True).to(taught[0][0].weights.device)
+
+
+def divergence(logits: Tensor, taught: Tensor, batch: Batch, temperature: float) -> Tensor:  # [models]
+    """T² · KL(teacher ‖ student) of the softened outputs."""
+    student, teacher = logits.mT / temperature, batch.pick(taught).mT / temperature
+    gap = teacher.log_softmax(1) - student.log_softmax(1)
+    return temperature**2 * batch.mean((teacher.softmax(1) * gap).sum(1))

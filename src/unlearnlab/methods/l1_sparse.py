@@ -1,0 +1,31 @@
+from typing import ClassVar, Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from unlearnlab.methods.method import STEPPING, Method, Range, Request, log_range
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.rows import Batch
+from unlearnlab.models.trainer import Trainer, cross_entropy
+
+
+class L1Sparse(Descent, Method):
+    """Fine-tune on retain with an L1 penalty that decays linearly to zero."""
+
+    citation: ClassVar[str] = "Jia et al. 2023"
+    declared: ClassVar[dict[str, Range]] = STEPPING | {"gamma": log_range(1e-5, 1e-2)}
+    retain_only: ClassVar[bool] = True
+
+    kind: Literal["l1_sparse"] = "l1_sparse"
+    gamma: float = Field(1e-3, ge=0, description="The penalty's weight at the first step.")
+    epochs: float = Field(5, gt=0, le=100_000, description="Passes over retain.")
+    lr: float = Field(1e-2, gt=0, description="Learning rate.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        def loss(batch: Batch) -> Tensor:
+            strength = ensemble.weights.new_tensor(self.gamma * (1 - batch.progress))
+            return cross_entropy(ensemble.forward(batch), batch) + strength * ensemble.weights.abs().sum(1)
+
+        batches = request.retain.epochs(self.epochs, self.batch_size, ensemble.streams("batches"))
+        Trainer(ensemble, self).descend(loss, batches)

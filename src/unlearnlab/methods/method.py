@@ -1,0 +1,95 @@
+"""What every method is, and what it is given."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from unlearnlab._settings import Settings
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.network import Network
+from unlearnlab.models.rows import Rows
+from unlearnlab.models.settings import Training
+
+
+@dataclass(frozen=True)
+class Request:
+    """The rows that a method may read, and how the models were built and trained."""
+
+    retain: Rows
+    forget: Rows
+    validation: Rows
+    network: Network
+    training: Training
+
+
+class Range(Settings):
+    """The values that tuning may give one setting."""
+
+    low: int | float | None = Field(None, description="Whole numbers are tried if both ends are whole.")
+    high: int | float | None = Field(None, description="The upper end, included.")
+    log: bool = Field(False, description="Search on a logarithmic scale.")
+    choices: list[JsonValue] | None = Field(None, min_length=1, description="In place of low and high.")
+
+    @model_validator(mode="after")
+    def _is_searchable(self) -> Self:
+        if self.choices is not None and self.low is None and self.high is None:
+            return self
+        if self.choices is not None or self.low is None or self.high is None or self.low >= self.high:
+            raise ValueError("give low and a larger high, or else choices")
+        if self.log and self.low <= 0:
+            raise ValueError("a logarithmic range must start above 0")
+        if self.whole and (self.low, self.high) == (0, 1):
+            raise ValueError("0 to 1 would try those two values only; write 0.0 and 1.0, or choices: [0, 1]")
+        return self
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+
+def log_range(low: float, high: float) -> Range:
+    return Range(low=low, high=high, log=True)
+
+
+# Every method that takes gradient steps is tuned over the same learning rates, schedules and lengths.
+STEPPING = {
+    "epochs": log_range(1.0, 100.0),
+    "lr": log_range(3e-4, 5e-2),
+    "schedule": Range(choices=["constant", "linear"]),
+}
+
+
+class Method(Settings):
+    citation: ClassVar[str]
+    declared: ClassVar[dict[str, Range]] = {}  # what tuning searches, unless the study says otherwise
+    retain_only: ClassVar[bool] = False  # whether it never reads a forget row
+    version: ClassVar[int] = 1  # raise it when a change alters the method's results
+
+    kind: str
+    name: str | None = Field(None, min_length=1, max_length=100, description="Defaults to the kind.")
+    ranges: dict[str, Range] = Field({}, description="Ranges for tuning, over those that the method declares.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        """Change `ensemble` in place."""
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
+
+    @property
+    def stacks(self) -> bool:
+        """Whether it takes many models at once. If not, it is given ensembles of one."""
+        return True
+
+    def content(self) -> dict[str, Any]:
+        """What its results depend on."""
+        return self.model_dump(mode="json", exclude={"name", "ranges"}) | {"version": self.version}
+
+    def searched(self) -> dict[str, Range]:
+        """The ranges for tuning. A setting that the study gives stays fixed, unless it also gives a range."""
+        return {key: each for key, each in self.declared.items() if key not in self.model_fields_set} | self.ranges
+
+    def with_settings(self, chosen: dict[str, Any]) -> Self:
+        return self.model_validate(self.model_dump() | chosen)

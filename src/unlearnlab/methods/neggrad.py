@@ -1,0 +1,33 @@
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from unlearnlab.methods.method import Method, Range, Request, log_range
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.trainer import Trainer, cross_entropy
+
+
+class NegGrad(Descent, Method):
+    """Ascend the loss on forget, until accuracy on retain has fallen by `max_drop`."""
+
+    citation: ClassVar[str] = "Golatkar, Achille and Soatto 2020; Gianusso 2025, section 2"
+    declared: ClassVar[dict[str, Range]] = {
+        "steps": log_range(1, 100),
+        "lr": log_range(1e-4, 1e-2),
+        "max_drop": log_range(0.005, 0.3),
+    }
+
+    kind: Literal["neggrad"] = "neggrad"
+    steps: int = Field(50, ge=1, le=1_000_000, description="The most steps that a model takes.")
+    max_drop: float = Field(0.05, gt=0, le=1, description="The loss of retain accuracy at which a model stops.")
+    check_rows: int = Field(512, ge=1, description="Retain rows on which that accuracy is checked at each step.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        watched = request.retain.sample(self.check_rows, ensemble.streams("watched"))
+        floor = ensemble.accuracy(watched) - self.max_drop
+        Trainer(ensemble, self).descend(
+            lambda batch: -cross_entropy(ensemble.forward(batch), batch),
+            request.forget.steps(self.steps, self.batch_size, ensemble.streams("forget")),
+            stop=lambda moved: ensemble.accuracy(watched, among=moved) < floor,
+        )

@@ -1,0 +1,33 @@
+from typing import ClassVar, Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from unlearnlab.methods.method import STEPPING, Method, Range, Request
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.rows import Batch
+from unlearnlab.models.trainer import Trainer, cross_entropy
+
+
+class NegGradPlus(Descent, Method):
+    """Descend on β · loss(retain) − (1 − β) · loss(forget), with a batch of each at every step."""
+
+    citation: ClassVar[str] = "Kurmanji et al. 2023; Gianusso 2025, section 2"
+    declared: ClassVar[dict[str, Range]] = STEPPING | {"beta": Range(low=0.85, high=0.999)}
+
+    kind: Literal["neggrad_plus"] = "neggrad_plus"
+    beta: float = Field(0.95, ge=0, le=1, description="The weight of retain.")
+    epochs: float = Field(3, gt=0, le=100_000, description="Passes over retain.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        def loss(retain: Batch, forget: Batch) -> Tensor:
+            kept = cross_entropy(ensemble.forward(retain), retain)
+            forgotten = cross_entropy(ensemble.forward(forget), forget)
+            return self.beta * kept - (1 - self.beta) * forgotten
+
+        Trainer(ensemble, self).descend(
+            loss,
+            request.retain.epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
+            request.forget.forever(self.batch_size, ensemble.streams("forget")),
+        )

@@ -1,0 +1,27 @@
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from unlearnlab.methods.method import STEPPING, Method, Range, Request
+from unlearnlab.methods.mislabel import mislabelled
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.trainer import fit
+
+
+class RandomLabels(Descent, Method):
+    """Give the forget rows wrong labels, and train on them together with retain."""
+
+    citation: ClassVar[str] = "Graves, Nagisetty and Ganesh 2021"
+    declared: ClassVar[dict[str, Range]] = STEPPING
+
+    kind: Literal["random_labels"] = "random_labels"
+    epochs: float = Field(1, gt=0, le=100_000, description="Passes over retain and forget.")
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        fit(
+            ensemble,
+            request.retain + mislabelled(request.forget, ensemble.streams("labels")),
+            self.epochs,
+            self,
+        )

@@ -1,0 +1,94 @@
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from unlearnlab._seeds import derive
+from unlearnlab.methods.committee import Committee, checkpoint, memory_of, stacked
+from unlearnlab.methods.method import Method, Range, Request, log_range
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.network import State
+from unlearnlab.models.rows import Batch, Examples, Index, Rows
+from unlearnlab.models.trainer import Trainer, cross_entropy
+
+
+class Sisa(Method):
+    """Train shards of whole identities slice by slice; retrain those affected from their last clean slice.
+
+    It is exact, and starts from a SISA model (`sisa_full`) in place of Full.
+    """
+
+    citation: ClassVar[str] = "Bourtoule et al. 2021"
+    declared: ClassVar[dict[str, Range]] = {"shards": log_range(2, 24), "slices": Range(low=1, high=4)}
+    retain_only: ClassVar[bool] = True  # of the forget set it reads the ids alone
+
+    kind: Literal["sisa"] = "sisa"
+    shards: int = Field(4, ge=1, le=256, description="Independent models, which vote.")
+    slices: int = Field(2, ge=1, le=64, description="Checkpoints per shard.")
+
+    @property
+    def stacks(self) -> bool:
+        return False  # its shards are the stack
+
+    def train(self, ensemble: Ensemble, request: Request) -> None:
+        """Make `ensemble` the SISA model of retain and forget."""
+        rows = np.sort((request.retain + request.forget).index[0])
+        self._fit(ensemble, request, rows, ensemble.seeds[0], {}, np.zeros(self.shards, np.int64))
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        memory = memory_of(ensemble.state(0))
+        seed, clean = int(memory["seed"]), np.full(self.shards, self.slices)
+        np.minimum.at(clean, *self.places(request.forget.examples, request.forget.index[0], seed))
+        self._fit(ensemble, request, np.sort(request.retain.index[0]), seed, memory, clean)
+
+    def places(self, examples: Examples, rows: Index, seed: int) -> tuple[Index, Index]:
+        """Each row's shard and slice, by a keyed hash of its identity: no other row has a say."""
+        names, codes = np.unique(examples.identity[rows].astype(str), return_inverse=True)
+        hashes = np.array([derive(seed, "place", str(name)) for name in names], np.int64)[codes]
+        return hashes % self.shards, hashes // self.shards % self.slices
+
+    def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, memory: State, clean: Index) -> None:
+        """Keep the first `clean[shard]` checkpoints of each shard, and train the rest on `rows`."""
+        examples, shards = request.retain.examples, range(self.shards)
+        shard_of, slice_of = self.places(examples, rows, seed)
+        first = [slice_of[shard_of == shard].min(initial=self.slices) for shard in shards]
+        scalers = [_scaler(examples, rows[(shard_of == shard) & (slice_of == first[shard])]) for shard in shards]
+        mean, deviation = (torch.stack(each) for each in zip(*scalers, strict=True))
+        states = [request.network.initial(derive(seed, "shard", shard)) for shard in shards]
+        checkpoints = []
+        for stage in range(self.slices):
+            if len(stale := np.flatnonzero(clean <= stage)):
+                seeds = [derive(seed, "shard", shard, stage) for shard in stale.tolist()]
+                stack = Ensemble.of(request.network, [states[i] for i in stale], seeds, str(examples.device))
+                so_far = Rows.of(examples, [rows[(shard_of == i) & (slice_of <= stage)] for i in stale])
+                self._stage(stack, so_far, mean[stale, None], deviation[stale, None], request)
+                ensemble.processed += stack.processed.sum()
+                trained = {shard: stack.state(place) for place, shard in enumerate(stale.tolist())}
+            states = [trained[i] if clean[i] <= stage else checkpoint(memory, stage, i) for i in shards]
+            checkpoints.append(states)
+        voting = torch.tensor([bool(each < self.slices) for each in first])
+        kept = {"seed": torch.tensor(seed), "mean": mean, "deviation": deviation, "voting": voting}
+        ensemble.become(Committee(request.network, kept | stacked(checkpoints)), examples.classes)
+
+    def _stage(self, stack: Ensemble, rows: Rows, mean: Tensor, deviation: Tensor, request: Request) -> None:
+        def loss(batch: Batch) -> Tensor:
+            return cross_entropy(stack.forward(replace(batch, x=(batch.x - mean) / deviation)), batch)
+
+        # This many epochs a stage process as many rows in all as training without slices does.
+        epochs = 2 * request.training.epochs / (self.slices + 1)
+        batches = rows.epochs(epochs, request.training.batch_size, stack.streams("batches"))
+        Trainer(stack, request.training).descend(loss, batches)
+
+
+def _scaler(examples: Examples, rows: Index) -> tuple[Tensor, Tensor]:
+    """Standardises the numeric inputs, and leaves the one-hot ones and the constant ones unscaled."""
+    blank = examples.inputs(rows[:0])
+    mean, deviation = blank.new_zeros(blank.shape[1:]), blank.new_ones(blank.shape[1:])
+    if len(rows) and examples.numeric.shape[1]:
+        x = examples.numeric[rows].double()
+        mean[: x.shape[1]] = x.mean(0)
+        deviation[: x.shape[1]] = x.std(0, correction=0).where(x.amax(0) > x.amin(0), 1)
+    return mean, deviation

@@ -1,0 +1,92 @@
+"""A user's function, named as `file.py:function` or `installed.module:function`."""
+
+import ast
+import hashlib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ValidationInfo
+
+from unlearnlab._errors import InputError
+
+
+def _located(reference: str, info: ValidationInfo) -> str:
+    source, _, function = reference.rpartition(":")
+    if not source or not function.isidentifier():
+        raise ValueError(f"{reference!r} names no function; write file.py:function or module:function")
+    if source.endswith(".py") and info.context:
+        source = str((info.context["folder"] / Path(source).expanduser()).resolve())
+    return f"{source}:{function}"
+
+
+Reference = Annotated[str, AfterValidator(_located)]
+
+
+def load(reference: str) -> Callable[..., Any]:
+    """Run the file as it is now, with its folder importable, as if it were a script."""
+    source, _, name = reference.rpartition(":")
+    if source.endswith(".py"):
+        path = _file(source)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        module = type(sys)(f"_unlearnlab_user_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
+        module.__file__ = source
+        sys.modules[module.__name__] = module
+        exec(compile(path.read_bytes(), source, "exec", dont_inherit=True), module.__dict__)
+    else:
+        module = importlib.import_module(source)
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        raise InputError(f"{source} has no function {name!r}; define it there, or correct the name")
+    return function
+
+
+def fingerprint(reference: str) -> str:
+    """A digest of the function's name, its file, and the local modules that the file imports."""
+    source, _, name = reference.rpartition(":")
+    path = _file(source)
+    depth = 0 if source.endswith(".py") else source.count(".") + (path.name == "__init__.py")
+    digest, files = hashlib.sha256(name.encode()), [path]
+    for file in files:
+        content = file.read_bytes()
+        digest.update(hashlib.sha256(content).digest())
+        try:
+            imported = dict.fromkeys(_imports(ast.parse(content, str(file)), file, path.parents[depth], source))
+        except SyntaxError as error:
+            raise InputError(f"{file}, line {error.lineno}: {error.msg}; correct the file") from error
+        files.extend(each for each in imported if each not in files)
+    return digest.hexdigest()
+
+
+def _file(source: str) -> Path:
+    if source.endswith(".py"):
+        if not Path(source).is_file():
+            raise InputError(f"there is no file {source}; paths are relative to the study file")
+        return Path(source)
+    try:
+        spec = importlib.util.find_spec(source)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None or not (spec.origin or "").endswith(".py"):
+        raise InputError(f"no Python module {source!r} is installed; install it, or name a file ending in .py")
+    return Path(str(spec.origin))
+
+
+def _imports(tree: ast.AST, file: Path, root: Path, source: str) -> Iterator[Path]:
+    """Files under `root` that `tree` imports. Beside an installed module, only its own package is local."""
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        level, prefix = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+        for alias in node.names:
+            parts = [part for part in f"{prefix}.{alias.name}".split(".") if part]
+            installed = root.name in ("site-packages", "dist-packages")
+            if not level and installed and parts[0] != source.partition(".")[0]:
+                continue
+            for end in range(0 if level else 1, len(parts) + 1):
+                stem = (file.parents[level - 1] if level else root).joinpath(*parts[:end])
+                yield from (each for each in (Path(f"{stem}.py"), stem / "__init__.py") if each.is_file())

@@ -1,0 +1,124 @@
+"""Many models of one shape, held as one stack of weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from unlearnlab._seeds import derive, stream
+from unlearnlab.models.looped import LoopedModule, state_of
+from unlearnlab.models.network import Network, State
+from unlearnlab.models.rows import Batch, Index, Rows, Streams
+
+_READING_BATCH = 256
+
+
+@dataclass
+class Ensemble:
+    """Everything random about model i comes from `seeds[i]`, so its neighbours cannot change it."""
+
+    network: Network
+    weights: Tensor  # [models, size]
+    buffers: list[State]
+    seeds: Sequence[int]
+    processed: Index = field(repr=False)  # [models]: rows passed through a network, the measure of cost
+
+    @classmethod
+    def of(cls, network: Network, states: Sequence[State], seeds: Sequence[int], device: str = "cpu") -> "Ensemble":
+        weights = torch.stack([network.layout.flatten(state) for state in states]).to(device)
+        buffers = [
+            {name: value.clone().to(device) for name, value in state.items() if name not in network.layout.spans}
+            for state in states
+        ]
+        return cls(network, weights, buffers, seeds, np.zeros(len(seeds), np.int64))
+
+    @classmethod
+    def fresh(cls, network: Network, seeds: Sequence[int], device: str = "cpu") -> "Ensemble":
+        return cls.of(network, [network.initial(seed) for seed in seeds], seeds, device)
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def state(self, model: int) -> State:
+        named = self.network.layout.views(self.weights[model].detach()) | self.buffers[model]
+        return {name: value.clone() for name, value in named.items()}
+
+    def module(self, model: int) -> nn.Module:
+        return self.network.module(self.state(model))
+
+    def become(self, module: nn.Module, classes: int) -> None:
+        """Turn an ensemble of one into `module`, whatever its architecture."""
+        other = Ensemble.of(LoopedModule(module, classes), [state_of(module)], self.seeds, str(self.weights.device))
+        self.network, self.weights, self.buffers = other.network, other.weights, other.buffers
+
+    def copy(self, purpose: str) -> "Ensemble":
+        """The same models, with random streams of their own. Rows that they process are charged to this one."""
+        return replace(
+            self,
+            weights=self.weights.detach().clone(),
+            buffers=[{name: value.clone() for name, value in own.items()} for own in self.buffers],
+            seeds=[derive(seed, purpose) for seed in self.seeds],
+        )
+
+    def untrained(self, purpose: str) -> "Ensemble":
+        """Newly initialised models of the same shape, also charged to this one."""
+        seeds = [derive(seed, purpose) for seed in self.seeds]
+        return replace(Ensemble.fresh(self.network, seeds, str(self.weights.device)), processed=self.processed)
+
+    def adopt(self, other: "Ensemble", models: NDArray[np.bool_] | None = None) -> None:
+        """Take the state of `other`: whole, or only that of the chosen `models`."""
+        if models is None:
+            self.network, self.weights, self.buffers = other.network, other.weights, other.buffers
+            return
+        for model in np.flatnonzero(models):
+            self.weights[model] = other.weights[model]
+            self.buffers[model] = {name: value.clone() for name, value in other.buffers[model].items()}
+
+    def streams(self, *purpose: str | int) -> Streams:
+        return [stream(seed, *purpose) for seed in self.seeds]
+
+    def forward(self, batch: Batch, training: bool = True) -> Tensor:  # [models, rows, classes]
+        self.processed += batch.count
+        return self.network.forward(self.weights, self.buffers, batch, self._noise if training else None)
+
+    @torch.no_grad()
+    def predict(self, batch: Batch) -> Tensor:
+        return self.forward(batch, training=False)
+
+    def logits(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, classes]
+        return _per_row(self.predict, rows, rows.examples.classes)
+
+    @torch.no_grad()
+    def embeddings(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, width]
+        return _per_row(lambda batch: self.network.embed(self.weights, self.buffers, batch), rows, 0)
+
+    def accuracy(self, rows: Rows, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+        """Each model's accuracy on its rows. Only the models `among` are charged, or have a meaningful value."""
+        correct = np.zeros(len(self))
+        for batch in rows.in_order(_READING_BATCH):
+            logits = self.predict(batch if among is None else batch.only(among))
+            correct += ((logits.max(2).indices == batch.y) & (batch.share > 0)).sum(1).cpu().numpy()
+        return correct / np.maximum(rows.sizes, 1)
+
+    @torch.no_grad()
+    def importance(self, rows: Rows) -> Tensor:  # [models, size]
+        """The mean squared per-row gradient of the cross-entropy: the diagonal of the empirical Fisher."""
+        total = torch.zeros_like(self.weights)
+        for batch in rows.in_order(_READING_BATCH):
+            self.processed += batch.count
+            total += self.network.squared_gradients(self.weights, self.buffers, batch)
+        return total / total.new_tensor(np.maximum(rows.sizes, 1))[:, None]
+
+    @cached_property
+    def _noise(self) -> Streams:
+        return self.streams("dropout")
+
+
+def _per_row(read: Callable[[Batch], Tensor], rows: Rows, width: int) -> list[NDArray[np.float32]]:
+    chunks = [read(batch).cpu().numpy() for batch in rows.in_order(_READING_BATCH)]
+    values = np.concatenate(chunks, 1) if chunks else np.zeros((len(rows.index), 0, width), np.float32)
+    return [np.ascontiguousarray(own[:size]) for own, size in zip(values, rows.sizes, strict=True)]

@@ -1,0 +1,41 @@
+"""Where each named parameter sits in a model's flat row of weights."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+# Rows are padded to a multiple of this. Torch rounds differently in the scalar tail of a vectorised
+# loop, so without it a model's last bits would depend on its place in the stack.
+_ALIGNMENT = 64
+
+
+class Layout:
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.shapes = dict(shapes)
+        self.spans: dict[str, slice] = {}
+        self.parameters = 0
+        for name, shape in shapes.items():
+            self.spans[name] = slice(self.parameters, self.parameters + math.prod(shape))
+            self.parameters += math.prod(shape)
+        self.size = max(1, math.ceil(self.parameters / _ALIGNMENT)) * _ALIGNMENT
+
+    def views(self, weights: Tensor) -> dict[str, Tensor]:
+        """Each parameter as a view of `weights`, which is [size] or [models, size]."""
+        lead = weights.shape[:-1]
+        return {name: weights[..., self.spans[name]].view((*lead, *shape)) for name, shape in self.shapes.items()}
+
+    def flatten(self, parameters: Mapping[str, Tensor]) -> Tensor:
+        row = torch.zeros(self.size)
+        for name, span in self.spans.items():
+            row[span] = parameters[name].detach().flatten().cpu()
+        return row
+
+    def last_layers(self, count: int) -> Tensor:
+        """A mask of the last `count` layers; a layer is a module that owns parameters."""
+        layers = list(dict.fromkeys(name.rpartition(".")[0] for name in self.spans))[-count:]
+        mask = torch.zeros(self.size, dtype=torch.bool)
+        for name, span in self.spans.items():
+            mask[span] = name.rpartition(".")[0] in layers
+        return mask

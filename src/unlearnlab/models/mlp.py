@@ -1,0 +1,100 @@
+"""Stacked ReLU perceptrons: one batched product per layer, with the backward pass written out."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unlearnlab._seeds import stream
+from unlearnlab.models.layout import Layout
+from unlearnlab.models.network import State
+from unlearnlab.models.rows import Batch, Streams
+
+
+class StackedMlp:
+    """Parameters are named as in the `nn.Sequential` that `module` builds."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        self._sizes = list(itertools.pairwise(widths))
+        shapes: dict[str, tuple[int, ...]] = {}
+        for layer, (fan_in, fan_out) in enumerate(self._sizes):
+            shapes |= {f"{2 * layer}.weight": (fan_out, fan_in), f"{2 * layer}.bias": (fan_out,)}
+        self.layout = Layout(shapes)
+
+    def initial(self, seed: int) -> State:
+        """He initialisation, with zero biases."""
+        rng = stream(seed, "weights")
+        return {
+            name: torch.from_numpy(rng.standard_normal(shape, np.float32)) * math.sqrt(2 / shape[1])
+            if len(shape) == 2
+            else torch.zeros(shape)
+            for name, shape in self.layout.shapes.items()
+        }
+
+    def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
+        logits: Tensor = _Pass.apply(weights, batch.x, self)
+        return logits.mT
+
+    def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        return self.activations(weights, batch.x)[-2].mT
+
+    def squared_gradients(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        *inputs, logits = self.activations(weights, batch.x)
+        truth = nn.functional.one_hot(batch.y, logits.shape[1]).mT
+        return self.backward(weights, inputs, (logits.softmax(1) - truth) * (batch.share > 0)[:, None], True)
+
+    def module(self, state: State) -> nn.Module:
+        layers = [part for sizes in self._sizes for part in (nn.Linear(*sizes, device="meta"), nn.ReLU())]
+        module = nn.Sequential(*layers[:-1])
+        module.load_state_dict({name: value.clone() for name, value in state.items()}, assign=True)
+        return module
+
+    def activations(self, weights: Tensor, x: Tensor) -> list[Tensor]:
+        """Every layer's input, then the logits. Each is [models, units, rows], the faster way round."""
+        values = [x.mT]
+        layers = self._layers(weights)
+        for depth, (weight, bias) in enumerate(layers, start=1):
+            value = torch.bmm(weight, values[-1]).add_(bias.unsqueeze(2))
+            values.append(value.relu_() if depth < len(layers) else value)
+        return values
+
+    def backward(self, weights: Tensor, inputs: Sequence[Tensor], delta: Tensor, squared: bool = False) -> Tensor:
+        """The gradient, given `delta` at the logits.
+
+        One row's gradient is the outer product of a layer's delta and its input, so squaring both before
+        the sum over rows gives the sum of squared per-row gradients.
+        """
+        gradient = torch.empty_like(weights)
+        gradient[:, self.layout.parameters :] = 0
+        layers, slots = self._layers(weights), self._layers(gradient)
+        for depth in reversed(range(len(layers))):
+            left, right = (delta.square(), inputs[depth].square()) if squared else (delta, inputs[depth])
+            slots[depth][0].copy_(torch.bmm(left, right.mT))
+            slots[depth][1].copy_(left.sum(2))
+            if depth:
+                delta = torch.bmm(layers[depth][0].mT, delta)
+                torch.ops.aten.threshold_backward.grad_input(delta, inputs[depth], 0, grad_input=delta)
+        return gradient
+
+    def _layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+        views = list(self.layout.views(weights).values())
+        return list(zip(views[::2], views[1::2], strict=True))
+
+
+class _Pass(torch.autograd.Function):
+    """The whole network as one node, so that a method's loss on the logits can be any torch expression."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, x: Tensor, network: StackedMlp) -> Tensor:
+        *ctx.inputs, logits = network.activations(weights, x)
+        ctx.network = network
+        ctx.save_for_backward(weights)
+        return logits
+
+    @staticmethod
+    def backward(ctx: Any, *deltas: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.network.backward(ctx.saved_tensors[0], ctx.inputs, deltas[0].contiguous()), None, None

@@ -1,0 +1,32 @@
+"""What an ensemble needs from an architecture."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from unlearnlab.models.layout import Layout
+from unlearnlab.models.rows import Batch, Streams
+
+State = dict[str, Tensor]
+
+
+class Network(Protocol):
+    """`weights` is [models, layout.size]; `buffers` holds each model's other state, such as BatchNorm's."""
+
+    layout: Layout
+
+    def initial(self, seed: int) -> State:
+        """A fresh model's parameters and buffers."""
+
+    def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
+        """Differentiable logits [models, rows, classes]: in training mode if `noise` is given."""
+
+    def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        """What the last linear layer reads: [models, rows, width]."""
+
+    def squared_gradients(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        """The square of each row's own cross-entropy gradient, summed over rows: [models, size]."""
+
+    def module(self, state: State) -> nn.Module:
+        """One model as plain PyTorch."""

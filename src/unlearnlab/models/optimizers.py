@@ -1,0 +1,63 @@
+"""Adam and SGD on stacked weights. Each model has its own step count, and may sit out a step."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+
+from unlearnlab._settings import Settings
+
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+}
+
+
+class Descent(Settings):
+    """The settings shared by training and by every method that takes gradient steps."""
+
+    optimizer: Literal["adam", "sgd"] = Field("adam", description="The optimiser, as in torch.optim.")
+    lr: float = Field(1e-3, gt=0, description="Learning rate.")
+    schedule: Literal["constant", "linear"] = Field("constant", description="linear decays lr towards zero.")
+    momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum; Adam ignores it.")
+    weight_decay: float = Field(0.0, ge=0, description="L2 penalty, added to the gradient.")
+    batch_size: int = Field(128, ge=1, le=65_536, description="Rows per step.")
+
+
+class Optimizer:
+    """Torch's fused kernels, given one flat row per model, so that a model left out is not touched at all."""
+
+    def __init__(self, weights: Tensor, settings: Descent, trainable: Tensor | None = None) -> None:
+        self._weights, self._settings, self._trainable = weights, settings, trainable
+        self._steps = weights.new_zeros(len(weights))
+        state = [weights.detach(), torch.zeros_like(weights), torch.zeros_like(weights), self._steps]
+        self._state = list(zip(*state, strict=True))  # per model: weights, two moments, step count
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor, active: NDArray[np.bool_], progress: NDArray[np.float64]) -> None:
+        """Move the `active` models. The others keep their weights, moments and step counts."""
+        settings = self._settings
+        if settings.weight_decay:
+            gradient = gradient.add(self._weights, alpha=settings.weight_decay)
+        if self._trainable is not None:
+            gradient = gradient.where(self._trainable, 0)
+        self._steps += self._steps.new_tensor(active)
+        rates = settings.lr * (1 - progress if settings.schedule == "linear" else np.ones(len(active)))
+        rows = gradient.contiguous().unbind()
+        for rate in set(rates[active].tolist()):
+            models = np.flatnonzero(active & (rates == rate)).tolist()
+            weights, first, second, steps = map(list, zip(*(self._state[i] for i in models), strict=True))
+            gradients = [rows[i] for i in models]
+            if settings.optimizer == "adam":
+                torch._fused_adam_(weights, gradients, first, second, [], steps, lr=rate, **_ADAM)
+            else:
+                torch._foreach_mul_(first, settings.momentum)
+                torch._foreach_add_(first, gradients)
+                torch._foreach_add_(weights, first, alpha=-rate)

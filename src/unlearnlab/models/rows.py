@@ -1,0 +1,160 @@
+"""Each model's own rows, and the stacked batches drawn from them."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unlearnlab.data.encode import Encoded
+
+Index = NDArray[np.int64]
+Streams = Sequence[np.random.Generator]
+
+_BLANK = -1  # the position that pads a short batch; it reads a row of zeros, never a real row
+
+
+class Examples:
+    """The encoded rows of one or more data sets, on a device. One-hot columns are expanded per batch."""
+
+    def __init__(self, sources: Sequence[Encoded], device: str = "cpu") -> None:
+        def joined(arrays: list[NDArray[np.generic]]) -> Tensor:
+            blank = np.zeros((1, *arrays[0].shape[1:]), arrays[0].dtype)
+            return torch.from_numpy(np.concatenate([*arrays, blank])).to(device)
+
+        self.numeric = joined([source.numeric for source in sources])
+        self.hot = joined([source.hot for source in sources])
+        self.label = np.concatenate([source.label for source in sources])
+        self.identity = np.concatenate([source.identity for source in sources])
+        self.starts = np.cumsum([0, *(len(source.label) for source in sources)])
+        self.features, self.classes = sources[0].features, sources[0].classes
+        self.device = torch.device(device)
+
+    def inputs(self, index: Index) -> Tensor:  # [*index.shape, features]
+        rows = torch.from_numpy(index.ravel() % len(self.numeric)).to(self.device)
+        x = self.numeric.index_select(0, rows)
+        if self.hot.shape[1]:
+            x = torch.nn.functional.pad(x, (0, self.features - x.shape[1]))
+            x.scatter_(1, self.hot.index_select(0, rows), 1.0)
+        return x.view(*index.shape, *x.shape[1:])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One step's rows for every model. Model i's real rows are its first `count[i]`."""
+
+    x: Tensor  # [models, rows, features]
+    y: Tensor  # [models, rows]
+    share: Tensor  # [models, rows]: 1 / count on real rows, 0 on padding
+    count: Index  # [models]
+    positions: Index  # [models, rows]: each row's place among its model's rows
+    progress: NDArray[np.float64]  # [models]: how much of its schedule came before this step, in [0, 1)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Each model's mean of `values` [models, rows] over its real rows."""
+        return (values * self.share).sum(1)
+
+    def pick(self, table: Tensor) -> Tensor:
+        """This batch's entries of `table` [models, all of a model's rows, values], and zeros for padding."""
+        at = torch.from_numpy(np.maximum(self.positions, 0)).to(table.device)
+        return table.take_along_dim(at[..., None], 1).where(self.share[..., None] > 0, 0)
+
+    def only(self, active: NDArray[np.bool_]) -> "Batch":
+        return replace(self, count=self.count * active)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """For each model of an ensemble, the rows it may read and the labels it is told."""
+
+    examples: Examples
+    index: Sequence[Index]
+    labels: Sequence[Index]
+
+    @classmethod
+    def of(cls, examples: Examples, index: Sequence[Index]) -> "Rows":
+        return cls(examples, index, [examples.label[rows] for rows in index])
+
+    @property
+    def sizes(self) -> Index:
+        return np.array([len(rows) for rows in self.index])
+
+    def __add__(self, other: "Rows") -> "Rows":
+        def joined(left: Sequence[Index], right: Sequence[Index]) -> list[Index]:
+            return [np.concatenate(pair) for pair in zip(left, right, strict=True)]
+
+        return Rows(self.examples, joined(self.index, other.index), joined(self.labels, other.labels))
+
+    def relabelled(self, labels: Sequence[Index]) -> "Rows":
+        return Rows(self.examples, self.index, labels)
+
+    def sample(self, sizes: int | Index, streams: Streams) -> "Rows":
+        """At most `sizes` of each model's rows, without replacement."""
+        wanted = np.broadcast_to(sizes, len(self.index))
+        picks = [rng.permutation(n)[:size] for n, size, rng in zip(self.sizes, wanted, streams, strict=True)]
+        return Rows(
+            self.examples,
+            [rows[pick] for rows, pick in zip(self.index, picks, strict=True)],
+            [labels[pick] for labels, pick in zip(self.labels, picks, strict=True)],
+        )
+
+    def epochs(self, epochs: float, size: int, streams: Streams) -> Iterator[Batch]:
+        """Shuffled passes. Each model follows its own schedule, and gets empty batches when that ends."""
+        steps = np.ceil(epochs * np.ceil(self.sizes / size) - 1e-9).astype(np.int64)
+        return self.steps(steps, size, streams)
+
+    def steps(self, steps: int | Index, size: int, streams: Streams) -> Iterator[Batch]:
+        totals = np.broadcast_to(steps, len(self.index))
+        schedules = [
+            itertools.chain(itertools.islice(_shuffled(n, size, rng), total), itertools.repeat(_padded(0, size)))
+            for n, rng, total in zip(self.sizes, streams, totals, strict=True)
+        ]
+        for step in range(totals.max()):
+            yield self._batch(np.stack([next(each) for each in schedules]), step / np.maximum(totals, 1))
+
+    def forever(self, size: int, streams: Streams) -> Iterator[Batch]:
+        return self.steps(np.iinfo(np.int32).max, size, streams)
+
+    def in_order(self, size: int) -> Iterator[Batch]:
+        sizes = self.sizes[:, None]
+        for start in range(0, sizes.max(), size):
+            positions = start + _padded(size, size)
+            real = (positions >= start) & (positions < sizes)
+            yield self._batch(np.where(real, positions, _BLANK), start / np.maximum(sizes[:, 0], 1))
+
+    @cached_property
+    def _table(self) -> tuple[Index, Index, Index]:
+        """Every model's rows and labels end to end, each after one blank, and where each model's begin."""
+        index = np.concatenate([part for rows in self.index for part in ([_BLANK], rows)])
+        labels = np.concatenate([part for own in self.labels for part in ([0], own)])
+        return index, labels, (np.cumsum(self.sizes + 1) - self.sizes)[:, None]
+
+    def _batch(self, positions: Index, progress: NDArray[np.float64]) -> Batch:
+        index, labels, starts = self._table
+        at, real = positions + starts, positions != _BLANK
+        count = real.sum(1)
+        share = real * (1 / np.maximum(count, 1)).astype(np.float32)[:, None]
+        y, weights = (torch.from_numpy(array).to(self.examples.device) for array in (labels[at], share))
+        return Batch(self.examples.inputs(index[at]), y, weights, count, positions, progress)
+
+
+def _padded(count: int, size: int) -> Index:
+    """0..count-1, then blanks up to a multiple of 16, so that every model's batch is aligned alike."""
+    positions = np.full(math.ceil(size / 16) * 16, _BLANK)
+    positions[:count] = np.arange(count)
+    return positions
+
+
+def _shuffled(rows: int, size: int, rng: np.random.Generator) -> Iterator[Index]:
+    steps = math.ceil(rows / size)
+    while True:
+        order = np.full(max(steps, 1) * size, _BLANK)
+        order[:rows] = rng.permutation(rows)
+        epoch = np.tile(_padded(0, size), (max(steps, 1), 1))
+        epoch[:, :size] = order.reshape(-1, size)
+        yield from epoch

@@ -1,0 +1,69 @@
+"""The `model` key of a study."""
+
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, JsonValue
+from torch import nn
+
+from unlearnlab._errors import InputError
+from unlearnlab.models import code
+from unlearnlab.models.looped import LoopedModule, seeded
+from unlearnlab.models.mlp import StackedMlp
+from unlearnlab.models.network import Network
+from unlearnlab.models.optimizers import Descent
+
+_LINEAR_LAYERS = {"small": 6, "medium": 8, "large": 9, "xlarge": 11}
+_Width = Annotated[int, Field(ge=1, le=16_384)]
+
+
+class Training(Descent):
+    epochs: int = Field(30, ge=1, le=100_000, description="Passes over the training rows.")
+
+
+class Mlp(Training):
+    kind: Literal["mlp"] = "mlp"
+    size: Literal["small", "medium", "large", "xlarge"] = Field("large", description="6, 8, 9 or 11 linear layers.")
+    width: _Width = Field(32, description="Units in each hidden layer.")
+    hidden: list[_Width] | None = Field(None, max_length=200, description="Hidden widths; replaces size and width.")
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.width] * (_LINEAR_LAYERS[self.size] - 1) if self.hidden is None else self.hidden
+
+    def network(self, features: int, classes: int, device: str = "cpu") -> Network:
+        return StackedMlp([features, *self.widths, classes])
+
+    def content(self) -> dict[str, Any]:
+        """What the weights depend on."""
+        return self.model_dump(exclude={"size", "width"}) | {"hidden": self.widths}
+
+
+class CustomModel(Training):
+    kind: Literal["custom"] = "custom"
+    factory: code.Reference = Field(description="file.py:build, where build(features, classes) gives a module.")
+    params: dict[str, JsonValue] = Field({}, description="Further keyword arguments for the factory.")
+
+    def network(self, features: int, classes: int, device: str = "cpu") -> Network:
+        factory = code.load(self.factory)
+
+        def build() -> nn.Module:
+            module = factory(features, classes, **self.params)
+            if not isinstance(module, nn.Module):
+                raise InputError(f"{self.factory} must return an nn.Module, not {type(module).__name__}")
+            return module
+
+        with seeded(0):
+            return LoopedModule(build().to(device), classes, build)
+
+    def content(self) -> dict[str, Any]:
+        return self.model_dump() | {"factory": code.fingerprint(self.factory)}
+
+
+Model = Annotated[Mlp | CustomModel, Field(discriminator="kind")]
+
+
+def choose_device(device: str) -> str:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device: cuda is not available to this build of torch; use cpu or auto")
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"

@@ -1,0 +1,75 @@
+"""The one training loop. Training and every method give it batches and a loss."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.optimizers import Descent, Optimizer
+from unlearnlab.models.rows import Batch, Rows
+
+Mask = NDArray[np.bool_]
+
+
+class Trainer:
+    """Holds the optimiser's state, so that several calls of `descend` continue one another."""
+
+    def __init__(self, ensemble: Ensemble, settings: Descent, trainable: Tensor | None = None) -> None:
+        self._ensemble = ensemble
+        self._optimizer = Optimizer(ensemble.weights, settings, trainable)
+
+    def descend(
+        self,
+        loss: Callable[..., Tensor],
+        batches: Iterable[Batch],
+        *companions: Iterable[Batch],
+        stop: Callable[[Mask], Mask] | None = None,
+    ) -> None:
+        """Take one step on `loss(batch, *companion batches)`, which is [models], for each of `batches`.
+
+        After each step, `stop` is told which models moved and names those that are finished.
+        """
+        running = np.ones(len(self._ensemble), bool)
+        for step in zip(batches, *companions, strict=False):
+            running &= step[0].count > 0
+            if not running.any():
+                break
+            gradient = gradient_of(self._ensemble, loss, *(batch.only(running) for batch in step))
+            self._optimizer.step(gradient, running, step[0].progress)
+            if stop:
+                running &= ~stop(running)
+
+
+def gradient_of(ensemble: Ensemble, loss: Callable[..., Tensor], *batches: Batch) -> Tensor:
+    """Models share no weight, so the gradient of the summed loss holds each model's own."""
+    weights = ensemble.weights.requires_grad_()
+    try:
+        with torch.enable_grad():
+            return torch.autograd.grad(loss(*batches).sum(), weights)[0]
+    finally:
+        weights.requires_grad_(False)
+
+
+def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:  # [models]
+    return -batch.mean(logits.mT.log_softmax(1).gather(1, batch.y[:, None])[:, 0])
+
+
+def fit(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent, trainable: Tensor | None = None) -> None:
+    """Ordinary supervised training."""
+    batches = rows.epochs(epochs, settings.batch_size, ensemble.streams("batches"))
+    Trainer(ensemble, settings, trainable).descend(lambda batch: cross_entropy(ensemble.forward(batch), batch), batches)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads would split sums at places that depend on the stack. Cores are used by running several stacks."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
