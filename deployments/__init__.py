@@ -1,0 +1,1 @@
+"""Starting the servers that flows run against."""

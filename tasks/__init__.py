@@ -1,0 +1,1 @@
+"""One cached task per stage. Only `cached` imports Prefect; worker processes run the rest without it."""

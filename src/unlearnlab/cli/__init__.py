@@ -1,0 +1,63 @@
+"""The command line. Results go to standard output, everything else to standard error."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from unlearnlab._errors import InputError
+from unlearnlab.cli import commands
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        status: int | None = getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `unlearnlab query ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. What was finished is kept; the same command goes on from there.", file=sys.stderr)
+        return 130
+    return status or 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    home = "the folder that holds all state (default: $UNLEARNLAB_HOME, or ./.unlearnlab)"
+    parser = argparse.ArgumentParser("unlearnlab", description="Find out whether an unlearning method really forgets.")
+    parser.add_argument("--version", action="version", version=version("unlearnlab"))
+    parser.add_argument("--home", metavar="FOLDER", help=home)
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, reads_study: bool = False) -> argparse.ArgumentParser:
+        purpose = getattr(commands, name).__doc__
+        each = choices.add_parser(name, help=purpose, description=purpose)
+        each.add_argument("--home", metavar="FOLDER", default=argparse.SUPPRESS, help=home)
+        if reads_study:
+            each.add_argument("study", metavar="STUDY.yaml|PRESET")
+            each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in --set data.kl=5")
+        return each
+
+    run = command("run", reads_study=True)
+    run.add_argument("--dry-run", action="store_true", help="only show what would be computed and what is cached")
+    generate = command("generate", reads_study=True)
+    generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
+    generate.add_argument("--seed", type=int, default=0, metavar="N")
+    query = command("query")
+    query.add_argument("sql", metavar="SQL")
+    query.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    query.add_argument("--run", help="show this earlier run, as named by the view `runs`")
+    report = command("report")
+    report.add_argument("study", metavar="STUDY_NAME")
+    report.add_argument("-o", "--output", metavar="FOLDER")
+    command("presets").add_argument("name", nargs="?", metavar="NAME")
+    command("methods")
+    command("mirror")
+    return parser

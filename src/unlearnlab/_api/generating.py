@@ -1,0 +1,52 @@
+"""Synthetic data without a study."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from unlearnlab._errors import InputError
+from unlearnlab._settings import Settings
+from unlearnlab.study import document
+from unlearnlab.study.errors import validated
+from unlearnlab.synthesis import export
+from unlearnlab.synthesis.fit import fit
+from unlearnlab.synthesis.sample import sample
+from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.synthesis.truth import Truth
+
+
+class _DataKey(Settings):
+    data: SyntheticData
+
+
+def generate(
+    data: document.Source, *, seed: int = 0, overrides: Mapping[str, Any] | None = None
+) -> tuple[pa.Table, Truth]:
+    """The table and its truth, for a study file, a preset, or a mapping of the keys under `data`."""
+    spec = _spec(data, seed, overrides)
+    truth = fit(spec, seed)
+    return sample(spec, truth, seed), truth
+
+
+def generate_file(source: str, path: Path, seed: int, overrides: Mapping[str, Any]) -> tuple[int, Truth]:
+    spec = _spec(source, seed, overrides)
+    export.check_path(path)
+    truth = fit(spec, seed)
+    return export.write(spec, truth, seed, path), truth
+
+
+def _spec(source: document.Source, seed: int, overrides: Mapping[str, Any] | None) -> SyntheticData:
+    """Only `data` is read. A sweep over one of its keys is ignored, if `data` also gives that key a value."""
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give a whole number from 0 up")
+    whole = {"data": source} if isinstance(source, Mapping) and "data" not in source else source
+    values, folder = document.read(whole, overrides)
+    data, sweep = values.get("data"), values.get("sweep")
+    if isinstance(data, dict) and (data.get("kind") == "table" or "path" in data):
+        raise InputError("data.kind: only synthetic data can be generated; use kind: synthetic")
+    for key, each in sweep.items() if isinstance(sweep, dict) and isinstance(data, dict) else ():
+        if key.startswith("data.") and key.split(".")[1] not in values["data"]:
+            raise InputError(f"sweep: {key} takes the values {each}; choose one with --set {key}=VALUE")
+    return validated(_DataKey, {"data": data} if "data" in values else {}, folder).data

@@ -1,0 +1,93 @@
+"""One method on one module, without the pipeline."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from unlearnlab._errors import InputError
+from unlearnlab._settings import Settings
+from unlearnlab.data.encode import Encoded
+from unlearnlab.methods.catalog import AnyMethod
+from unlearnlab.methods.method import Request
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.looped import LoopedModule, state_of
+from unlearnlab.models.rows import Examples, Rows
+from unlearnlab.models.settings import Training
+from unlearnlab.study.errors import validated
+
+Data = Dataset[Any] | tuple[Any, Any]
+
+
+class _Arguments(Settings):
+    method: AnyMethod
+    training: Training
+
+
+def unlearn(
+    model: nn.Module,
+    retain: Data,
+    forget: Data,
+    method: str,
+    *,
+    validation: Data | None = None,
+    training: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> nn.Module:
+    """A copy of `model`, in evaluation mode, after the method of this kind with these `settings`.
+
+    Each data set is a `Dataset` of `(x, y)` or a pair of arrays. `training` holds a study's `model` keys
+    (`epochs`, `lr`, ...), for `retrain` and `sisa`. Both use only the architecture of `model`, and `sisa`,
+    for which each row is a person, returns a committee of such models.
+    """
+    given = {"method": {"kind": method, **settings}, "training": dict(training or {})}
+    arguments = validated(_Arguments, given, Path.cwd())
+    named = {"retain": retain, "forget": forget} | ({} if validation is None else {"validation": validation})
+    parts = [_tensors(name, data) for name, data in named.items()]
+    module = copy.deepcopy(model).eval()
+    examples = _examples(module, parts)
+    bounds = np.cumsum([0, *(len(y) for _, y in parts), 0])
+    rows = [Rows.of(examples, [np.arange(bounds[i], bounds[i + 1])]) for i in range(3)]
+    network = LoopedModule(module, examples.classes)
+    request = Request(rows[0], rows[1], rows[2], network, arguments.training)
+    ensemble = Ensemble.of(network, [state_of(module)], [seed], str(examples.device))
+    if isinstance(arguments.method, Sisa):
+        arguments.method.train(ensemble, request)
+    arguments.method.unlearn(ensemble, request)
+    if not ensemble.weights.isfinite().all():
+        raise FloatingPointError(f"{method} diverged; lower its learning rate or its steps")
+    return ensemble.module(0).eval()
+
+
+def _tensors(name: str, data: Data) -> tuple[Tensor, Tensor]:
+    if isinstance(data, DataLoader):
+        raise InputError(f"{name}: give a data set, not its loader; try {name}.dataset")
+    if isinstance(data, tuple):
+        x, y = (torch.as_tensor(each) for each in data)
+    else:
+        batches = [batch[:2] for batch in DataLoader(data, batch_size=1024, generator=torch.Generator())]
+        x, y = (torch.cat(each) for each in zip(*batches, strict=True)) if batches else (torch.zeros(0),) * 2
+    if not len(x) or y.shape != (len(x),) or y.is_floating_point():
+        raise InputError(f"{name}: it needs at least one row, and one whole class number for each")
+    return x.detach().cpu(), y.cpu().long()
+
+
+def _examples(module: nn.Module, parts: Sequence[tuple[Tensor, Tensor]]) -> Examples:
+    x, y = (torch.cat(each) for each in zip(*parts, strict=True))
+    x = x.float() if x.is_floating_point() else x
+    first = next(module.parameters(), None)
+    if first is None or first.dtype != torch.float32:
+        raise InputError("model: it needs float32 parameters; try model.float()")
+    with torch.no_grad():
+        classes = module(x[:2].to(first.device)).shape[-1]
+    if y.min() < 0 or y.max() >= classes:
+        raise InputError(f"the model gives {classes} logits, so labels must run from 0 to {classes - 1}")
+    no_text, names = np.zeros((len(y), 0), np.int64), np.arange(len(y)).astype(object)
+    return Examples([Encoded(x.numpy(), no_text, y.numpy(), names, x.shape[1], classes)], str(first.device))

@@ -1,0 +1,97 @@
+"""One function per command, with its help as its docstring. Each imports only what it needs."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from unlearnlab._errors import InputError
+
+
+def run(options: Namespace) -> int:
+    """Run a study, print its comparison and write its report."""
+    overrides = _overrides(options)
+    from unlearnlab._api import running
+    from unlearnlab.cli.formats import formatted
+
+    if not options.dry_run:
+        result = running.run(options.study, overrides=overrides, home=options.home)
+        print(result)
+        return 0 if len(result.metrics) else 1
+    stages = running.dry_run(options.study, overrides=overrides, home=options.home)
+    counts = {row["stage"]: row for row in stages.to_pylist()}
+    train, unlearn = counts["train"], counts.get("unlearn", {"to_compute": 0, "cached": 0})
+    print(formatted(stages, "table"))
+    print(
+        f"{train['to_compute']:,} models would train and {unlearn['to_compute']:,} would unlearn; "
+        f"{train['cached'] + unlearn['cached']:,} are cached."
+    )
+    return 0
+
+
+def generate(options: Namespace) -> None:
+    """Write a study's synthetic data, and its truth beside it."""
+    from unlearnlab._api.generating import generate_file
+    from unlearnlab.synthesis.export import truth_path
+
+    path = Path(options.output)
+    rows, truth = generate_file(options.study, path, options.seed, _overrides(options))
+    for note in truth.notes:
+        print(f"note: {note}", file=sys.stderr)
+    print(f"Wrote {rows:,} rows to {path}, and their truth to {truth_path(path)}.")
+    print(f"The Bayes accuracy of the fitted Gaussians is {truth.bayes_accuracy:.3f}.")
+
+
+def query(options: Namespace) -> None:
+    """Run SQL on the views of the record: metrics, audits, verdicts, stages and more."""
+    from unlearnlab._api import reading
+    from unlearnlab.cli.formats import formatted
+
+    print(formatted(reading.query(options.sql, home=options.home, run=options.run), options.format))
+
+
+def report(options: Namespace) -> None:
+    """Write the report of a study's latest run, with its tables and figures."""
+    from unlearnlab._api import reading
+
+    print(reading.write_report(options.study, options.output, home=options.home))
+
+
+def presets(options: Namespace) -> None:
+    """List the ready studies, or print one to start your own from."""
+    from unlearnlab import presets
+    from unlearnlab.study.document import parse
+
+    if options.name:
+        print(presets.text(options.name), end="")
+        return
+    width = max(map(len, presets.names()))
+    for name in presets.names():
+        print(f"{name:<{width}}  {parse(presets.text(name), name)['description']}")
+
+
+def methods(options: Namespace) -> None:
+    """List the unlearning methods, with their settings, defaults and citations."""
+    from unlearnlab.cli.methods import described
+
+    print(described())
+
+
+def mirror(options: Namespace) -> None:
+    """Rebuild MLflow's runs from the record."""
+    from unlearnlab._api import reading
+
+    count, address = reading.mirror_all(options.home)
+    print(f"MLflow at {address} shows {count} run{'' if count == 1 else 's'} of this home.")
+
+
+def _overrides(options: Namespace) -> dict[str, Any]:
+    from unlearnlab.study.document import parse
+
+    overrides = {}
+    for each in options.set:
+        key, equals, value = each.partition("=")
+        if not (key.strip() and equals):
+            raise InputError(f"--set {each}: write a key and a value, as in --set data.kl=5")
+        overrides[key.strip()] = parse(value, f"--set {key}")
+    return overrides

@@ -1,0 +1,100 @@
+"""The record of one run of a study: Parquet tables, and what was run. Reports and MLflow are made from it."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from unlearnlab._errors import InputError
+from unlearnlab._settings import suggestion
+from unlearnlab.store.artifacts import Manifest, Store, parquet
+from unlearnlab.store.keys import slug
+
+
+def _schema(columns: str) -> pa.Schema:
+    kinds = {"": pa.string(), "int": pa.int64(), "float": pa.float64()}
+    parts = (column.partition(":") for column in f"study cell {columns}".split())
+    return pa.schema([(name, kinds[kind]) for name, _, kind in parts])
+
+
+SCHEMAS = {
+    "metrics": _schema("seed:int method metric value:float"),
+    "audits": _schema("method attack level metric value:float low:float high:float"),
+    "verdicts": _schema("method reference verdict utility reason"),
+    "stages": _schema("stage computed:int cached:int seconds:float"),
+    "failures": _schema("method reason"),
+    "datasets": _schema("seed:int rows:int identities:int classes:int bayes_accuracy:float kl_error:float"),
+    "curves": _schema("method attack level fpr:float tpr:float"),
+    "exposures": _schema("method attack identity rows:int auc:float"),
+    "trials": _schema("method trial:int settings distance:float cost:float outcome"),
+    "points": _schema("identity label x:float y:float z:float"),
+}
+
+
+@dataclass(frozen=True)
+class CellRecord:
+    label: str  # as in the tables' `cell` column
+    values: dict[str, Any]  # swept key → its value here
+    settings: dict[str, Any]  # the study at this point, with every default filled in
+    methods: dict[str, dict[str, Any]]  # name → the settings that ran, after any tuning
+    axes: list[str]  # the columns that `points` holds as x, y and z; there may be fewer than three
+    truth: dict[str, Any] | None  # of the first seed's synthetic data
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Record:
+    study: str
+    description: str
+    finished: str  # ISO 8601, UTC
+    content: str  # a digest that two runs share if they give the same results
+    versions: dict[str, str]
+    document: dict[str, Any]  # the study as it was given
+    cells: list[CellRecord]
+    tables: dict[str, pa.Table]
+
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = self.tables[table].to_pylist()
+        return rows
+
+
+def tables_from(rows: Mapping[str, Iterable[Mapping[str, Any]]]) -> dict[str, pa.Table]:
+    return {name: pa.Table.from_pylist(list(rows.get(name, [])), schema) for name, schema in SCHEMAS.items()}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def save(store: Store, record: Record) -> str:
+    moment = datetime.fromisoformat(record.finished).strftime("%Y%m%dT%H%M%S%f")
+    key = f"record/{slug(record.study)}@{moment}-{uuid.uuid4().hex[:6]}"
+    about = vars(record) | {"cells": [vars(cell) for cell in record.cells]}
+    files = {f"{name}.parquet": parquet(table) for name, table in about.pop("tables").items()}
+    facts = {"study": record.study, "finished": record.finished}
+    store.put(key, Manifest(facts), files | {"about.json": json.dumps(about).encode()})
+    return key
+
+
+def load(store: Store, key: str) -> Record:
+    about = json.loads(store.read(key, "about.json"))
+    about["cells"] = [CellRecord(**cell) for cell in about["cells"]]
+    return Record(**about, tables={name: store.table(key, f"{name}.parquet") for name in SCHEMAS})
+
+
+def latest(store: Store) -> dict[str, str]:
+    """Each study's slug, and its newest record. This reads names only, so damage never revives an older run."""
+    return {key.removeprefix("record/").partition("@")[0]: key for key in store.keys("record")}
+
+
+def latest_of(store: Store, study: str) -> str:
+    found = latest(store)
+    if slug(study) not in found:
+        names = [store.manifest(key).facts["study"] for key in found.values() if store.has(key)]
+        fix = suggestion(study, names) if names else "run it first, or give the --home that it ran in"
+        raise InputError(f"no study named {study!r} has run in this home; {fix}")
+    return found[slug(study)]

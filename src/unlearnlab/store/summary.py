@@ -1,0 +1,36 @@
+"""Means over seeds with their intervals: what the terminal, the report and MLflow all show."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from unlearnlab.store.record import Record
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean and Student's 95% interval, which one value does not have."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Mean":
+        mean, count = float(np.mean(values)), len(values)
+        if count < 2 or not math.isfinite(mean):
+            return cls(mean, None, None)
+        reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+        return cls(mean, mean - reach, mean + reach)
+
+
+def over_seeds(record: Record) -> dict[tuple[str, str], dict[str, Mean]]:
+    """(cell, method) → metric → mean, in the record's order."""
+    values: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in record.rows("metrics"):
+        values[row["cell"], row["method"]][row["metric"]].append(row["value"])
+    return {key: {metric: Mean.of(each) for metric, each in own.items()} for key, own in values.items()}

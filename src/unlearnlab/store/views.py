@@ -1,0 +1,48 @@
+"""SQL over the record. DuckDB works in memory, so no process ever holds a database lock."""
+
+import re
+import warnings
+
+import duckdb
+import pyarrow as pa
+
+from unlearnlab._errors import InputError
+from unlearnlab.store import record
+from unlearnlab.store.artifacts import DamagedError, Store
+
+_RUNS = pa.schema([("study", pa.string()), ("run", pa.string()), ("finished", pa.string()), ("latest", pa.bool_())])
+VIEWS = [*record.SCHEMAS, "runs"]
+
+
+def query(store: Store, sql: str, run: str | None = None) -> pa.Table:
+    """The views show each study's latest run, or only the given `run`."""
+    if run is not None and f"record/{run}" not in store.keys("record"):
+        raise InputError(f"there is no run {run!r}; the view `runs` lists them")
+    keys = list(record.latest(store).values()) if run is None else [f"record/{run}"]
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        for name in VIEWS:  # only those that the query mentions are read
+            schema = record.SCHEMAS.get(name, _RUNS)
+            mentioned = re.search(rf"\b{name}\b", sql, re.IGNORECASE)
+            database.register(name, _view(store, name, keys) if mentioned else schema.empty_table())
+        try:
+            result = database.sql(sql)
+            return pa.table({}) if result is None else result.to_arrow_table()
+        except duckdb.Error as error:
+            raise InputError(f"{str(error).strip()}\nThe views are {', '.join(VIEWS)}.") from error
+
+
+def _view(store: Store, name: str, keys: list[str]) -> pa.Table:
+    parts, newest = [record.SCHEMAS.get(name, _RUNS).empty_table()], set(record.latest(store).values())
+    for key in store.keys("record") if name == "runs" else keys:
+        try:
+            if name == "runs":
+                row = store.manifest(key).facts | {
+                    "run": key.removeprefix("record/"),
+                    "latest": key in newest,
+                }
+                parts.append(pa.Table.from_pylist([row], _RUNS))
+            else:
+                parts.append(store.table(key, f"{name}.parquet"))
+        except DamagedError as error:
+            warnings.warn(f"A run is left out of {name}: {error}", stacklevel=1)
+    return pa.concat_tables(parts)

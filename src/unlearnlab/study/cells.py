@@ -1,0 +1,56 @@
+"""A sweep's points, each a whole study."""
+
+import itertools
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unlearnlab._errors import InputError
+from unlearnlab.study.document import Document, changed
+from unlearnlab.study.errors import validated
+from unlearnlab.study.settings import Study
+
+MAX_CELLS = 1_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str
+    values: dict[str, Any]
+    study: Study
+
+
+def cells_of(document: Document, folder: Path) -> list[Cell]:
+    sweep = validated(Study, {"name": "-", "data": {}, "sweep": document.get("sweep")}, folder).sweep or {}
+    if fixed := next((key for key in sweep if key.partition(".")[0] in ("name", "description", "sweep")), None):
+        raise InputError(f"sweep: {fixed} cannot vary within a study; take it out of the sweep")
+    if (count := math.prod(map(len, sweep.values()))) > MAX_CELLS:
+        raise InputError(f"sweep: it makes {count:,} cells, and the limit is {MAX_CELLS:,}; use fewer values")
+    for key, values in sweep.items():
+        if len({_text(value) for value in values}) < len(values):
+            raise InputError(f"sweep: {key} lists a value twice; keep one")
+    points = (dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values()))
+    return [_cell(document, folder, point) for point in points]
+
+
+def _cell(document: Document, folder: Path, values: dict[str, Any]) -> Cell:
+    label = ", ".join(f"{key}={_text(value)}" for key, value in values.items())
+    document = document | {"sweep": None}
+    if "methods" not in document and any(key.startswith("methods.") for key in values):
+        document["methods"] = [method.kind for method in Study.model_fields["methods"].default]
+    for key, value in values.items():
+        document = changed(document, key, value)
+    try:
+        return Cell(label, values, validated(Study, document, folder))
+    except InputError as error:
+        raise in_cell(error, label) from None
+
+
+def in_cell(error: InputError, label: str) -> InputError:
+    return InputError(f"{error} (in the cell {label})") if label else error
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)

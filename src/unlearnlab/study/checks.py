@@ -1,0 +1,100 @@
+"""Refusing a study that cannot run, before anything starts."""
+
+import inspect
+import sys
+import traceback
+from contextlib import redirect_stdout
+from typing import Any
+
+from pydantic import ValidationError
+
+from unlearnlab._errors import InputError
+from unlearnlab.audit.design import MIN_CANDIDATES
+from unlearnlab.data.table import TableData
+from unlearnlab.methods.catalog import Chain
+from unlearnlab.methods.custom import Custom
+from unlearnlab.methods.method import Method
+from unlearnlab.methods.scrub import Scrub
+from unlearnlab.models import code
+from unlearnlab.models.settings import CustomModel
+from unlearnlab.study.errors import explained
+from unlearnlab.study.settings import Study
+from unlearnlab.study.sources import Source
+
+
+def check(study: Study, source: Source) -> None:
+    _check_identities(study, source)
+    if isinstance(study.model, CustomModel):
+        _check_function("model.factory", study.model.factory, 2, study.model.params)
+    for place, method in enumerate(study.methods):
+        ends = _ends_of_ranges(f"methods.{place}.ranges", method) if study.tune else [method]
+        for step in ends[0].steps if isinstance(ends[0], Chain) else ends[:1]:
+            if isinstance(step, Custom):
+                _check_function(f"methods.{place}.function", step.function, 4, step.params)
+            if isinstance(step, Scrub) and step.rewind and not study.split.validation:
+                raise InputError(f"methods.{place}.rewind: it needs validation rows; raise split.validation")
+
+
+def _check_identities(study: Study, source: Source) -> None:
+    study.split.eligible(source.temperatures)
+    counts, table = study.split.counts(len(source.temperatures)), isinstance(study.data, TableData)
+    if study.audited and 2 * counts.forget < MIN_CANDIDATES:
+        raise InputError(
+            f"split.forget: too few identities: an audit needs {MIN_CANDIDATES} candidates, twice the forget "
+            f"set, and this has {2 * counts.forget}; raise split.forget, or use more identities"
+        )
+    if table and study.audited and counts.retain <= counts.forget:
+        raise InputError(
+            "split.forget: too few identities: an audit of a table reserves as many as are forgotten, which "
+            "leaves none to retain; lower split.forget"
+        )
+    if table and study.tune and (counts.retain <= counts.forget or len(source.temperatures) < 3 * counts.forget):
+        raise InputError(
+            "split.forget: too few identities: tuning forgets other people than the audit's candidates, and "
+            "not enough are left; lower split.forget"
+        )
+    one_row_each = source.rows == len(source.temperatures)
+    for attack in study.loss_mias.values():
+        unseen = counts.forget if attack.matched and not table else counts.test
+        if (attack.matched or one_row_each) and min(counts.forget, unseen) < 2:
+            raise InputError(
+                f"split.{'forget' if counts.forget < 2 else 'test'}: too few identities: loss_mia's folds need "
+                "2 forgotten and 2 unseen; raise that share, or use more identities"
+            )
+
+
+def _ends_of_ranges(key: str, method: Method) -> list[Method]:
+    """The method at the lowest and the highest values that tuning may choose, and at each listed choice."""
+    ranges = {name: each.choices or [each.low, each.high] for name, each in method.searched().items()}
+    count = max(map(len, ranges.values()), default=1)
+    points = [{name: values[min(i, len(values) - 1)] for name, values in ranges.items()} for i in range(count)]
+    for point in points:
+        try:
+            method.with_settings(point)
+        except ValidationError as error:
+            raise InputError(f"{key}.{explained(error, point)}") from None
+        except ValueError as error:
+            raise InputError(f"{key}: {error}") from None
+    return [method.with_settings(point) for point in points]
+
+
+def _check_function(key: str, reference: str, positional: int, params: dict[str, Any]) -> None:
+    try:
+        code.fingerprint(reference)
+        with redirect_stdout(sys.stderr):
+            function = code.load(reference)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    except (Exception, SystemExit) as error:
+        trace = "".join(traceback.format_exception_only(error)).strip()
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"{key}: importing it raised {trace} ({frame.filename}, line {frame.lineno}); correct it"
+        ) from None
+    try:
+        inspect.signature(function).bind(*[None] * positional, **params)
+    except TypeError as error:
+        raise InputError(
+            f"{key}: it cannot be called with {positional} arguments and these params ({error}); "
+            "correct the function or `params`"
+        ) from None

@@ -1,0 +1,119 @@
+"""A study as plain values: reading its YAML, and changing a key."""
+
+import copy
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from unlearnlab import presets
+from unlearnlab._errors import InputError
+from unlearnlab._settings import suggestion
+
+Document = dict[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 20
+
+
+def read(source: Source, overrides: Mapping[str, Any] | None = None) -> tuple[Document, Path]:
+    """The document of a file, a preset or a mapping, and the folder that its paths are relative to."""
+    folder = Path.cwd()
+    if isinstance(source, Mapping):
+        document = plain(source)
+    elif Path(source).is_file():
+        document, folder = parse(_text(Path(source)), str(source)), Path(source).resolve().parent
+    elif source in presets.names():
+        document = parse(presets.text(str(source)), str(source))
+    else:
+        fix = suggestion(str(source), presets.names()) if Path(source).stem == source else "check the path"
+        raise InputError(f"there is no study file or preset {str(source)!r}; {fix}")
+    if not isinstance(document, dict):
+        raise InputError(f"{source} is not a study; it needs at least the keys `name:` and `data:`")
+    for key, value in plain(overrides or {}).items():
+        document = _overridden(document, key, value)
+    return document, folder
+
+
+def parse(text: str, origin: str) -> Any:
+    """YAML 1.2, in which 1e-3 is a number and a key may not repeat."""
+    try:
+        return plain(YAML(typ="safe", pure=True).load(text))
+    except (YAMLError, RecursionError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        place = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{origin}{place}: this is not valid YAML ({problem}); correct it") from error
+
+
+def plain(value: Any) -> Any:
+    """JSON values only. Size is checked first, since a few YAML aliases can stand for billions of values."""
+    pending, seen = [(value, 0)], 0
+    while pending:
+        each, depth = pending.pop()
+        if (seen := seen + 1) > MAX_VALUES or depth > MAX_DEPTH:
+            raise InputError(f"a study may hold {MAX_VALUES:,} values, {MAX_DEPTH} levels deep; simplify it")
+        if isinstance(each, Mapping | list | tuple):
+            pending += [(inner, depth + 1) for inner in (each.values() if isinstance(each, Mapping) else each)]
+    try:
+        return json.loads(json.dumps(value, default=_json))
+    except TypeError as error:
+        raise InputError(f"a study's keys must be text ({error}); put the key in quotes") from error
+
+
+def changed(document: Document, key: str, value: Any) -> Document:
+    """A copy with `value` at a dotted `key`. A list's item is named by its place, its name or its kind."""
+    result = copy.deepcopy(document)
+    node: Any = result
+    *parents, last = key.split(".")
+    for part in parents:
+        place = _place(node, part, key)
+        if isinstance(node, dict) and node.get(place) is None:
+            node[place] = {}
+        elif isinstance(node, list) and isinstance(node[place], str):
+            node[place] = {"kind": node[place]}
+        node = node[place]
+    node[_place(node, last, key)] = value
+    return result
+
+
+def _overridden(document: Document, key: str, value: Any) -> Document:
+    sweep = document["sweep"] if isinstance(document.get("sweep"), dict) else {}
+    if key.startswith("sweep."):
+        return document | {"sweep": sweep | {key.removeprefix("sweep."): value}}
+    if key in sweep:  # otherwise the sweep would silently undo the override
+        document = document | {"sweep": {other: each for other, each in sweep.items() if other != key}}
+    return changed(document, key, value)
+
+
+def _place(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    if not isinstance(node, list):
+        raise InputError(f"{key}: {node!r} has no key {part!r}; set the whole value in its place")
+    names = [each.get("name") or each.get("kind") if isinstance(each, dict) else each for each in node]
+    if part.isdecimal() and int(part) < len(node):
+        return int(part)
+    if names.count(part) != 1:
+        known = [name for name in names if isinstance(name, str) and names.count(name) == 1]
+        raise InputError(
+            f"{key}: {part!r} names no one item; {suggestion(part, [*known, *map(str, range(len(node)))])}"
+        )
+    return names.index(part)
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than a study file may be ({MAX_BYTES:,} bytes); is it the data?")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def _json(value: Any) -> Any:
+    if isinstance(value, Mapping | range):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

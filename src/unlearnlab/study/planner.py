@@ -1,0 +1,195 @@
+"""From a study to its plan."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from unlearnlab._errors import InputError
+from unlearnlab._seeds import derive
+from unlearnlab.audit.settings import Audit
+from unlearnlab.data.table import TableData
+from unlearnlab.methods.method import Method
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.settings import choose_device
+from unlearnlab.store.keys import digest_of
+from unlearnlab.study.cells import Cell, cells_of, in_cell
+from unlearnlab.study.checks import check
+from unlearnlab.study.document import Document
+from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
+from unlearnlab.study.recipe import Recipe
+from unlearnlab.study.settings import FIRST_TUNING_SEED, Tune
+from unlearnlab.study.sources import source_of
+
+MAX_ARTIFACTS = 500_000
+TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
+
+# Whom a model trains on besides retain: "forget", "nobody", or a half of the audit's candidates.
+Members = str | dict[str, int]
+
+
+def make_plan(document: Document, folder: Path) -> Plan:
+    plan = Plan(document)
+    for cell in cells_of(document, folder):
+        try:
+            plan.cells.append(_CellPlanner(plan, cell).planned())
+        except InputError as error:
+            raise in_cell(error, cell.label) from None
+    return plan
+
+
+class _CellPlanner:
+    def __init__(self, plan: Plan, cell: Cell) -> None:
+        self._plan, self._cell, self._study = plan, cell, cell.study
+        self._source = source_of(cell.study.data)
+        check(cell.study, self._source)
+        self._first = cell.study.seed_list[0]
+        device = choose_device(cell.study.device)
+        self._training = {
+            "model": cell.study.model.content(),
+            "device": device,
+            "torch": str(torch.__version__),
+        }
+        self._given = {"model": cell.study.model.model_dump(mode="json")}
+        self._contents = {method.label: method.content() for method in cell.study.methods}
+        self._tuned = self._tuning(cell.study.tune) if cell.study.tune else {}
+
+    def planned(self) -> CellPlan:
+        repeats = [self._repeat(seed) for seed in self._study.seed_list]
+        return CellPlan(self._cell, repeats, self._audit() if self._study.audited else None, self._tuned)
+
+    def _add(self, recipe: Recipe) -> str:
+        self._plan.recipes.setdefault(recipe.key, recipe)
+        self._plan.owner.setdefault(recipe.key, self._cell.label)
+        if len(self._plan.recipes) > MAX_ARTIFACTS:
+            raise InputError(f"a study may make {MAX_ARTIFACTS:,} artifacts; lower seeds, audit.models or the sweep")
+        return recipe.key
+
+    def _data(self, seed: int, reserve: bool = False, tuning: bool = False) -> Data:
+        data, split = self._study.data, {"split": self._study.split.model_dump(), "seed": seed}
+        spec = data.model_dump(mode="json", exclude={"fixed_dataset"})
+        if isinstance(data, TableData):
+            path = spec.pop("path")
+            table = self._add(Recipe("load", {"data": spec, "file": self._source.digest}, given={"path": path}))
+            split |= {"reserve": reserve, "spare": self._first if tuning else None}
+            return Data(None, table, self._add(Recipe("split", split, {"table": table})))
+        # Tuning draws other people, and from the same Gaussians where the evaluation has only one set.
+        drawn = self._first if data.fixed_dataset else seed
+        fit = self._add(Recipe("fit", {"data": data.fit_settings(), "seed": drawn}, given={"data": spec}))
+        table = self._add(Recipe("sample", {"data": spec, "seed": seed if tuning else drawn}, {"fit": fit}))
+        return Data(fit, table, self._add(Recipe("split", split | {"data": spec}, {"table": table, "fit": fit})))
+
+    def _model(self, data: Data, seed: int, members: Members, audited: bool = False) -> Recipe:
+        settings = self._training | {"seed": seed, "members": members, "audited": audited}
+        return Recipe("train", settings, {"split": data.split}, self._given, digest_of(self._training))
+
+    def _applying(self, method: Method, step: str, model: Recipe, inputs: dict[str, str]) -> Recipe:
+        """`method` on the data, members and seed of `model`."""
+        tuned = {"tuned": self._tuned[method.label]} if method.label in self._tuned else {}
+        content = self._contents[method.label]
+        given = self._given | {"method": method.model_dump(mode="json", exclude={"ranges"})}
+        stack = digest_of([model.stack, content, tuned])
+        return Recipe(step, model.settings | {"method": content}, model.inputs | inputs | tuned, given, stack)
+
+    def _family(self, full: Recipe) -> dict[str, str]:
+        """Full, and what each method makes of it."""
+        models = {"full": self._add(full)}
+        for method in self._study.methods:
+            if isinstance(method, Sisa):
+                models[_reference(method)] = self._add(self._applying(method, "train_sisa", full, {}))
+            start = {"start": models[_reference(method)]}
+            models[method.label] = self._add(self._applying(method, "unlearn", full, start))
+        return models
+
+    def _repeat(self, seed: int) -> Repeat:
+        data = self._data(seed)
+        family = self._family(self._model(data, derive(seed, "full"), "forget"))
+        models = {
+            "full": family["full"],
+            "gold": self._add(self._model(data, derive(seed, "gold"), "nobody")),
+        } | family
+
+        def attacked(model: str, attack: dict[str, Any]) -> str:
+            given = {"attack": attack, "seed": seed}
+            return self._add(Recipe("loss_mia", given, {"split": data.split, "model": model}, self._given))
+
+        attacks = {suffix: each.model_dump(exclude={"name"}) for suffix, each in self._study.loss_mias.items()}
+        mias = {name: {suffix: attacked(key, each) for suffix, each in attacks.items()} for name, key in models.items()}
+        return Repeat(seed, data, models, mias)
+
+    def _audit(self) -> AuditPlan:
+        audit, seed, data = self._study.audit or Audit(), self._first, self._data(self._first, reserve=True)
+        kinds = {attack.kind for attack in self._study.audited}
+
+        def models(role: str, members: Members | None = None) -> Iterator[Recipe]:
+            for i in range(audit.models):
+                yield self._model(data, derive(seed, role, i), members or {"model": i, "seed": seed}, audited=True)
+
+        def families(fulls: Iterator[Recipe]) -> dict[str, list[str]]:
+            each = [self._family(full) for full in fulls]
+            return {name: [family[name] for family in each] for name in each[0]}
+
+        def attack(name: str, step: str, settings: dict[str, Any], **inputs: list[str]) -> None:
+            recipe = Recipe(step, settings | {"seed": seed}, {"split": data.split, **inputs})
+            results.setdefault(name, {})[step] = self._add(recipe)
+
+        results: dict[str, dict[str, str]] = {"full": {}, "gold": {}}
+        references = {method.label: _reference(method) for method in self._study.methods}
+        gold = [self._add(recipe) for recipe in models("audit gold", "nobody")]
+        paired = families(models("audit full")) | {"gold": gold} if kinds - {"distance"} else {}
+        deciding = sorted((each.model_dump() for each in self._study.deciding), key=lambda each: each["kind"])
+        for name, keys in paired.items():
+            attack(name, "utility", {"tolerance": audit.tolerance}, models=keys, gold=gold)
+            if deciding:
+                attack(name, "membership", {"attacks": deciding, "permutations": audit.permutations}, models=keys)
+            if "two_model" in kinds and (name == "gold" or name in references):  # Full to Gold is retraining
+                attack(name, "two_model", {}, before=paired[references.get(name, "full")], models=keys)
+        if "distance" in kinds:  # one forget set for all; Gold's row compares it with an independent Gold
+            other_gold = [self._add(recipe) for recipe in models("other gold", "nobody")]
+            for name, keys in (families(models("distance full", "forget")) | {"gold": other_gold}).items():
+                attack(name, "distance", {"resamples": audit.resamples}, models=keys, gold=gold)
+        return AuditPlan(data, audit.models, references, results)
+
+    def _tuning(self, tune: Tune) -> dict[str, str]:
+        if not (methods := [method for method in self._study.methods if method.searched()]):
+            return {}
+        fulls, golds = [], []
+        for seed in self._tuning_seeds(tune.seeds):
+            data = self._data(seed, tuning=True)
+            fulls.append(self._add(self._model(data, derive(seed, "full"), "forget")))
+            golds += [self._add(self._model(data, derive(seed, "gold", i), "nobody")) for i in range(TUNING_GOLDS)]
+        tuned = {}
+        for method in methods:
+            ranges = {name: each.model_dump() for name, each in method.searched().items()}
+            search = {"method": self._contents[method.label], "ranges": ranges, **tune.model_dump()}
+            given = self._given | {"method": method.model_dump(mode="json", exclude={"ranges"})}
+            tuned[method.label] = self._add(
+                Recipe("tune", self._training | search, {"full": fulls, "gold": golds}, given)
+            )
+        return tuned
+
+    def _tuning_seeds(self, count: int) -> list[int]:
+        """Seeds that no evaluation can have. On a table, their forget sets are none of the evaluation's."""
+        seeds, split, people = (
+            itertools.count(FIRST_TUNING_SEED),
+            self._study.split,
+            self._source.temperatures,
+        )
+        if not isinstance(self._study.data, TableData):
+            return list(itertools.islice(seeds, count))
+
+        def forgotten(seed: int, spare: int | None = None) -> bytes:
+            return np.flatnonzero(split.assign(people, seed, spare=spare) == "forget").tobytes()
+
+        used = {forgotten(seed) for seed in self._study.seed_list}
+        unused = (seed for seed in itertools.islice(seeds, 100 * count) if forgotten(seed, self._first) not in used)
+        if len(found := list(itertools.islice(unused, count))) < count:
+            raise InputError("tune: the evaluation uses nearly every forget set of this table; use fewer seeds")
+        return found
+
+
+def _reference(method: Method) -> str:
+    return f"{method.label}_full" if isinstance(method, Sisa) else "full"

@@ -1,0 +1,82 @@
+"""The steps that make models: train and unlearn."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from pydantic import TypeAdapter
+
+from unlearnlab._errors import InputError
+from unlearnlab.methods.catalog import AnyMethod
+from unlearnlab.methods.method import Method
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.trainer import fit
+from unlearnlab.store.artifacts import DamagedError, Store
+from unlearnlab.study.recipe import Recipe
+from unlearnlab.tasks.made import Made
+from unlearnlab.tasks.outputs import observed, weights_of
+from unlearnlab.tasks.stack import Stack, stacks
+
+_METHOD: TypeAdapter[AnyMethod] = TypeAdapter(AnyMethod)
+
+
+def train(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
+    def trained(stack: Stack) -> Ensemble:
+        ensemble = stack.fresh()
+        fit(ensemble, stack.rows("retain") + stack.rows("members"), stack.training.epochs, stack.training)
+        return ensemble
+
+    for stack in stacks(store, recipes):
+        yield from _made(stack, trained)
+
+
+def train_sisa(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
+    method = method_of(store, recipes[0])
+    assert isinstance(method, Sisa)
+    for stack in stacks(store, recipes, alone=True):
+        yield from _made(stack, lambda stack: sisa_full(method, stack))
+
+
+def unlearn(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
+    method = method_of(store, recipes[0])
+
+    def unlearned(stack: Stack) -> Ensemble:
+        states = [weights_of(store, recipe.inputs["start"], stack.device) for recipe in stack.recipes]
+        ensemble = stack.resumed(states, sisa=isinstance(method, Sisa))
+        method.unlearn(ensemble, stack.request())
+        return ensemble
+
+    for stack in stacks(store, recipes, alone=not method.stacks):
+        yield from _made(stack, unlearned)
+
+
+def sisa_full(method: Sisa, stack: Stack) -> Ensemble:
+    ensemble = stack.fresh()
+    method.train(ensemble, stack.request())
+    return ensemble
+
+
+def method_of(store: Store, recipe: Recipe) -> Method:
+    """The recipe's method, with the settings that tuning chose."""
+    method = _METHOD.validate_python(recipe.given["method"])
+    if method.content() != recipe.settings["method"]:
+        raise InputError(f"methods: the code of {method.label} changed while the study was running; run it again")
+    return (
+        method.with_settings(store.manifest(recipe.inputs["tuned"]).facts["chosen"])
+        if "tuned" in recipe.inputs
+        else method
+    )
+
+
+def _made(stack: Stack, work: Callable[[Stack], Ensemble]) -> list[Made]:
+    try:
+        start = time.perf_counter()
+        ensemble = work(stack)
+        if stack.device == "cuda":
+            torch.cuda.synchronize()
+        return observed(stack, ensemble, time.perf_counter() - start)
+    except DamagedError:
+        raise
+    except (Exception, SystemExit) as error:  # a method's or a model's own fault: the other results stand
+        return [Made.raised(error)] * len(stack.recipes)

@@ -1,0 +1,27 @@
+"""A small sample of a data set, for the report's scatter."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from unlearnlab._seeds import stream
+from unlearnlab.data.dataset import codes_of, features_of, levels_of
+
+_POINTS = 1_500
+
+
+def points(data: pa.Table) -> tuple[list[str], list[dict[str, Any]]]:
+    """Up to three columns, numeric if possible: the first, the middle and the last, one of each role by default."""
+    sample = data.take(stream("points").permutation(len(data))[:_POINTS])
+    features = features_of(sample)
+    numeric = [field.name for field in features.schema if pa.types.is_floating(field.type)]
+    names = numeric if len(numeric) > 1 else features.column_names
+    axes = list(dict.fromkeys([names[0], names[len(names) // 2], names[-1]]))
+    columns = {
+        axis: features[name]
+        if name in numeric
+        else codes_of(features[name], levels_of(features[name])).astype(np.float64)
+        for axis, name in zip("xyz", axes, strict=False)
+    }
+    return axes, pa.table({"identity": sample["identity"], "label": sample["label"], **columns}).to_pylist()

@@ -1,0 +1,69 @@
+"""A stored split, loaded: the encoded rows, and which belong to which part."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from unlearnlab._seeds import stream
+from unlearnlab.audit.design import members_of
+from unlearnlab.data.dataset import codes_of, identities_of
+from unlearnlab.data.encode import Encoded, Encoder
+from unlearnlab.models.rows import Index
+from unlearnlab.store.artifacts import Store
+
+_RETAIN_PROBE = 1_000  # retain rows on which an audit's models keep their outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    encoded: Encoded
+    part: NDArray[np.str_]  # [rows]: retain, forget, validation, test, peers or population
+    person: Index  # [rows]
+
+    def rows(self, part: str) -> Index:
+        return self._rows[part]
+
+    @cached_property
+    def _rows(self) -> dict[str, Index]:
+        parts = ("retain", "forget", "validation", "test", "peers", "population")
+        rows = {part: np.flatnonzero(self.part == part) for part in parts}
+        return rows | {
+            "candidates": np.concatenate([rows["forget"], rows["peers"]]),
+            "retain_probe": np.sort(stream("retain probe").permutation(rows["retain"])[:_RETAIN_PROBE]),
+        }
+
+    @cached_property
+    def candidate(self) -> Index:
+        """For each of the candidates' rows, which candidate it belongs to."""
+        return np.unique(self.person[self.rows("candidates")], return_inverse=True)[1]
+
+    @property
+    def candidates(self) -> int:
+        return int(self.candidate.max()) + 1
+
+    @property
+    def unseen(self) -> str:
+        """The part that stands for people at large."""
+        return "population" if len(self.rows("population")) else "test"
+
+    def members(self, members: str | dict[str, int]) -> Index:
+        """The rows that a model trains on besides retain, and then has to forget."""
+        if isinstance(members, str):
+            return self.rows("forget")[: None if members == "forget" else 0]
+        return self.rows("candidates")[members_of(self.candidates, **members)[self.candidate]]
+
+
+@lru_cache(maxsize=4)
+def problem_of(store: Store, split: str) -> Problem:
+    manifest = store.manifest(split)
+    data, parts = store.table(manifest.facts["table"], "data.parquet"), store.table(split, "parts.parquet")
+    part = parts["part"].to_numpy().astype("<U10")[codes_of(data["identity"], parts["identity"].to_pylist())]
+    if "fresh.parquet" in manifest.files:
+        fresh = store.table(split, "fresh.parquet")
+        data = pa.concat_tables([data, fresh.drop_columns("part")])
+        part = np.concatenate([part, fresh["part"].to_numpy().astype("<U10")])
+    encoder = Encoder.model_validate_json(store.read(split, "encoder.json"))
+    return Problem(encoder.encode(data), part, identities_of(data)[1])
