@@ -1,6 +1,6 @@
 """The ensemble trainer against a plain PyTorch DataLoader loop, in model-epochs per CPU second.
 
-python benchmarks/trainer.py [--models 32] [--width 32] [--device cpu]
+python benchmarks/trainer.py [--models 64] [--width 32] [--device cpu]
 """
 
 import argparse
@@ -44,7 +44,7 @@ def seconds(work: Callable[[], None], device: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=32)
+    parser.add_argument("--models", type=int, default=64)
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()

@@ -43,5 +43,5 @@ def study(name: str, document: dict[str, Any], folder: Path, home: Path) -> str:
         child(unlearn, "unlearn")
         run_stage("attack", store.address, blocks("membership", "distance", "two_model", "utility", "loss_mia"))
     key = record.save(store, record_of(store, plan, missing))
-    task(publish, cache_policy=NO_CACHE)(Home(home), key)
+    task(cache_policy=NO_CACHE)(publish)(Home(home), key)
     return key

@@ -13,8 +13,8 @@ from unlearnlab.store.keys import digest
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
 
-# Recipes to a block. A task costs 50 ms, so quick steps come in many; 32 small models fill a core's cache.
-_SIZES = {"fit": 32, "sample": 32, "split": 32, "train": 32, "train_sisa": 32, "unlearn": 32, "loss_mia": 256}
+# Recipes to a block. A task costs 50 ms, so quick steps come in many; a stack gains little past 64 models.
+_SIZES = {"fit": 32, "sample": 32, "split": 32, "train": 64, "train_sisa": 32, "unlearn": 64, "loss_mia": 256}
 _CUDA_SIZE = 1024
 
 

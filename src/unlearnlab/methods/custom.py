@@ -56,6 +56,6 @@ class _Counted(TensorDataset):
         self.drawn = 0
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
-        x, y = super().__getitem__(index)
+        x, y = (tensor[index] for tensor in self.tensors)
         self.drawn += y.numel()
         return x, y

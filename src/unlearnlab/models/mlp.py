@@ -36,7 +36,7 @@ class StackedMlp:
         }
 
     def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
-        logits: Tensor = _Pass.apply(weights, batch.x, self)
+        logits: Tensor = _Pass.apply(weights, batch.x, self)  # type: ignore[no-untyped-call]
         return logits.mT
 
     def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
@@ -56,9 +56,9 @@ class StackedMlp:
     def activations(self, weights: Tensor, x: Tensor) -> list[Tensor]:
         """Every layer's input, then the logits. Each is [models, units, rows], the faster way round."""
         values = [x.mT]
-        layers = self._layers(weights)
+        layers = self._layers(weights.detach())
         for depth, (weight, bias) in enumerate(layers, start=1):
-            value = torch.bmm(weight, values[-1]).add_(bias.unsqueeze(2))
+            value = _product(weight, values[-1]).add_(bias.unsqueeze(2))
             values.append(value.relu_() if depth < len(layers) else value)
         return values
 
@@ -70,19 +70,29 @@ class StackedMlp:
         """
         gradient = torch.empty_like(weights)
         gradient[:, self.layout.parameters :] = 0
-        layers, slots = self._layers(weights), self._layers(gradient)
+        layers, slots = self._layers(weights.detach()), self._layers(gradient)
         for depth in reversed(range(len(layers))):
             left, right = (delta.square(), inputs[depth].square()) if squared else (delta, inputs[depth])
-            slots[depth][0].copy_(torch.bmm(left, right.mT))
+            _product(left, right.mT, out=slots[depth][0])
             slots[depth][1].copy_(left.sum(2))
             if depth:
-                delta = torch.bmm(layers[depth][0].mT, delta)
+                delta = _product(layers[depth][0].mT, delta)
                 torch.ops.aten.threshold_backward.grad_input(delta, inputs[depth], 0, grad_input=delta)
         return gradient
 
     def _layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
         views = list(self.layout.views(weights).values())
         return list(zip(views[::2], views[1::2], strict=True))
+
+
+def _product(left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
+    """`bmm`. On a CPU, numpy's is faster at these sizes, and writes straight into a slice of the gradient."""
+    if not left.is_cpu:
+        return torch.bmm(left, right) if out is None else out.copy_(torch.bmm(left, right))
+    out = torch.empty(*left.shape[:2], right.shape[2]) if out is None else out
+    with np.errstate(all="ignore"):  # a model that diverges is found, and reported, afterwards
+        np.matmul(left.numpy(), right.numpy(), out=out.numpy())
+    return out
 
 
 class _Pass(torch.autograd.Function):

@@ -113,18 +113,14 @@ def _log(client: MlflowClient, run: str, params: dict[str, Any], tags: dict[str,
     client.log_batch(
         run,
         # MLflow would store infinity as 1.8e308.
-        [Metric(_name(name), value, moment, step) for name, value, step in numbers if _finite(value)],
+        [Metric(_name(name), value, moment, step) for name, value, step in numbers if value is not None and math.isfinite(value)],
         [Param(_name(key), _text(value)) for key, value in params.items() if value is not None],
         [RunTag(key, _text(value)) for key, value in tags.items()],
     )
 
 
-def _finite(value: float | None) -> bool:
-    return value is not None and math.isfinite(value)
-
-
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

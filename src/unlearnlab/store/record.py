@@ -73,7 +73,7 @@ def now() -> str:
 def save(store: Store, record: Record) -> str:
     moment = datetime.fromisoformat(record.finished).strftime("%Y%m%dT%H%M%S%f")
     key = f"record/{slug(record.study)}@{moment}-{uuid.uuid4().hex[:6]}"
-    about = vars(record) | {"cells": [vars(cell) for cell in record.cells]}
+    about: dict[str, Any] = vars(record) | {"cells": [vars(cell) for cell in record.cells]}
     files = {f"{name}.parquet": parquet(table) for name, table in about.pop("tables").items()}
     facts = {"study": record.study, "finished": record.finished}
     store.put(key, Manifest(facts), files | {"about.json": json.dumps(about).encode()})
