@@ -19,7 +19,7 @@ class Fisher(Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["fisher"] = "fisher"
-    alpha: float = Field(1e-5, gt=0, description="Scales the variance.")
+    alpha: float = Field(1e-4, gt=0, description="Scales the variance.")
     max_variance: float = Field(1e-2, gt=0, description="The clamp, for weights that retain hardly uses.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:

@@ -20,7 +20,7 @@ class NegGrad(Descent, Method):
 
     kind: Literal["neggrad"] = "neggrad"
     steps: int = Field(50, ge=1, le=1_000_000, description="The most steps that a model takes.")
-    max_drop: float = Field(0.05, gt=0, le=1, description="The loss of retain accuracy at which a model stops.")
+    max_drop: float = Field(0.1, gt=0, le=1, description="The loss of retain accuracy at which a model stops.")
     check_rows: int = Field(512, ge=1, description="Retain rows on which that accuracy is checked at each step.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:

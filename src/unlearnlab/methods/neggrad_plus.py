@@ -19,6 +19,8 @@ class NegGradPlus(Descent, Method):
     kind: Literal["neggrad_plus"] = "neggrad_plus"
     beta: float = Field(0.95, ge=0, le=1, description="The weight of retain.")
     epochs: float = Field(3, gt=0, le=100_000, description="Passes over retain.")
+    lr: float = Field(3e-3, gt=0, description="Learning rate.")
+    schedule: Literal["constant", "linear"] = Field("linear", description="At a constant rate the ascent runs away.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         def loss(retain: Batch, forget: Batch) -> Tensor:

@@ -27,6 +27,7 @@ class Scrub(Descent, Method):
     kind: Literal["scrub"] = "scrub"
     epochs: int = Field(5, ge=1, le=10_000, description="Passes over retain.")
     forget_epochs: int = Field(2, ge=0, description="How many of them begin with a pass over forget.")
+    lr: float = Field(3e-3, gt=0, description="Learning rate.")
     alpha: float = Field(0.1, ge=0, description="The weight of the divergence on retain.")
     gamma: float = Field(1.0, ge=0, description="The weight of the cross-entropy on retain.")
     temperature: float = Field(4.0, gt=0, description="Softens both models' outputs.")

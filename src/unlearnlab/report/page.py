@@ -1,9 +1,67 @@
+"""The report: one self-contained page, with its tables and figures as files beside it."""
+
+import base64
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from unlearnlab.report import drawing, exposure, rankings, tables, truth
+from unlearnlab.report.drawing import Picture
+from unlearnlab.report.files import replace_files
+from unlearnlab.report.numbers import Numbers
+from unlearnlab.report.scatter import scatter
+from unlearnlab.report.sweeps import sweeps
+from unlearnlab.report.table import Table, shown
 from unlearnlab.store.record import Record
+
+Block = Table | Picture
 
 
 def write_report(record: Record, folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "index.html").write_text(record.study)
+    numbers = Numbers(record)
+    with drawing.styled():
+        sections = {title: kept for title, blocks in _sections(numbers) if (kept := _filled(blocks))}
+    files = dict(file for blocks in sections.values() for block in blocks for file in _exports(block))
+    replace_files(folder, files | {"index.html": _page(numbers, sections).encode()})
     return folder / "index.html"
+
+
+def _sections(n: Numbers) -> Iterator[tuple[str, list[Block | None]]]:
+    yield "Verdicts", [rankings.summary(n), tables.verdicts(n)]
+    yield "Comparison", [rankings.comparison(n), tables.comparison(n), tables.further(n)]
+    yield "Across the sweep", [*sweeps(n)]
+    yield "Attacks", [exposure.roc(n), tables.attacks(n)]
+    yield "Who stays exposed", [exposure.identities(n), tables.exposed(n)]
+    yield "What leakage goes with", [rankings.tradeoff(n), tables.utility(n), rankings.entanglement(n)]
+    yield "Measures that decide no verdict", [tables.two_model(n), tables.distances(n)]
+    yield "Data", [scatter(n), truth.datasets(n), truth.constraints(n), truth.divergences(n), truth.means(n)]
+    yield "What the measures mean", [tables.glossary(n)]
+    yield "What was run", [tables.settings(n), tables.trials(n), tables.stages(n)]
+
+
+def _filled(blocks: list[Block | None]) -> list[Block]:
+    return [each for each in blocks if isinstance(each, Picture) or (each and each.rows)]
+
+
+def _exports(block: Block) -> Iterator[tuple[str, bytes]]:
+    if isinstance(block, Picture):
+        yield f"figures/{block.name}.png", block.png
+        yield f"figures/{block.name}.pdf", block.pdf
+    else:
+        yield f"tables/{block.name}.csv", block.csv().encode()
+        yield f"tables/{block.name}.tex", block.latex().encode()
+
+
+def _page(numbers: Numbers, sections: dict[str, list[Block]]) -> str:
+    environment = Environment(
+        loader=PackageLoader("unlearnlab.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {
+        "shown": shown,
+        "base64": lambda content: base64.b64encode(content).decode(),
+        "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    }
+    verdicts = {cell: rows for (cell,), rows in numbers.grouped("verdicts", "cell").items()}
+    return environment.get_template("page.html.j2").render(record=numbers.record, sections=sections, verdicts=verdicts)

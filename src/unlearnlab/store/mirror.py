@@ -113,7 +113,11 @@ def _log(client: MlflowClient, run: str, params: dict[str, Any], tags: dict[str,
     client.log_batch(
         run,
         # MLflow would store infinity as 1.8e308.
-        [Metric(_name(name), value, moment, step) for name, value, step in numbers if value is not None and math.isfinite(value)],
+        [
+            Metric(_name(name), value, moment, step)
+            for name, value, step in numbers
+            if value is not None and math.isfinite(value)
+        ],
         [Param(_name(key), _text(value)) for key, value in params.items() if value is not None],
         [RunTag(key, _text(value)) for key, value in tags.items()],
     )

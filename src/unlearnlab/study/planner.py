@@ -52,6 +52,7 @@ class _CellPlanner:
             "model": cell.study.model.content(),
             "device": device,
             "torch": str(torch.__version__),
+            "numpy": np.__version__,  # which multiplies on a CPU
         }
         self._given = {"model": cell.study.model.model_dump(mode="json")}
         self._contents = {method.label: method.content() for method in cell.study.methods}

@@ -1,0 +1,121 @@
+"""What all figures share: their look, their grid of panels, and their files. pyplot's global state is never used."""
+
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from unlearnlab.report.text import printable
+from unlearnlab.store.summary import Mean
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7f3c8d", "#8c564b")
+_MARKERS = "os^vDP<X>ph"
+_CONTROLS = {"full": {"color": "#222222", "marker": "X"}, "gold": {"color": "#d9a400", "marker": "*"}}
+_STYLE = {
+    "text.parse_math": False,  # users' names may hold $
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "lines.markersize": 5,
+    "lines.linewidth": 1.3,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str  # of its exported files
+    caption: str
+    png: bytes
+    pdf: bytes
+
+    @classmethod
+    def of(cls, name: str, caption: str, figure: Figure) -> "Picture":
+        png, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
+        figure.set_layout_engine("none")  # it is laid out now
+        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+        return cls(name, caption, png.getvalue(), pdf.getvalue())
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Matplotlib's defaults, whatever the user's own are, and then ours."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such names in full
+        yield
+
+
+def grid(rows: int, columns: int, height: float = 2.7, **shared: Any) -> tuple[Figure, list[list[Axes]]]:
+    figure = Figure((max(6.5, 1 + 2.5 * columns), 0.5 + height * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared).tolist()
+
+
+def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each method's colour, marker and line. Full and Gold look the same in every study."""
+    others = [method for method in methods if method not in _CONTROLS]
+    lines = (style for style in itertools.cycle(("-", "--", ":")) for _ in COLOURS)
+    own = zip(others, itertools.cycle(COLOURS), itertools.cycle(_MARKERS), lines, strict=False)
+    found = {method: {"color": colour, "marker": marker, "linestyle": line} for method, colour, marker, line in own}
+    return {method: found.get(method) or _CONTROLS[method] | {"markersize": 7, "zorder": 3} for method in methods}
+
+
+def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
+    names = [label(name, 24) for name in entries]
+    columns = max(1, min(len(names), int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, names))))))
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
+    handles = [Line2D([], [], **look) for look in entries.values()]
+    figure.legend(handles, names, loc="outside lower center", ncols=columns)
+
+
+def label(text: str, width: int, lines: int = 1) -> str:
+    """Cut in the middle if need be, since names that are alike mostly differ at their ends."""
+    text, room = printable(text), width * lines
+    text = text if len(text) <= room else f"{text[: room // 2]}…{text[1 - room // 2 :]}"
+    return textwrap.fill(text, width) if lines > 1 else text
+
+
+def reach(means: Sequence[Mean]) -> list[list[float]]:
+    """Error bars: the distances down and up."""
+    return [
+        [0 if each.low is None else max(each.value - each.low, 0) for each in means],
+        [0 if each.high is None else max(each.high - each.value, 0) for each in means],
+    ]
+
+
+def finite(mean: Mean | None) -> Mean | None:
+    return mean if mean and math.isfinite(mean.value) else None
+
+
+def reference(axes: Axes, value: float | None, upright: bool = False) -> None:
+    if value is not None:
+        (axes.axvline if upright else axes.axhline)(value, color="#999999", linewidth=0.8, linestyle=":", zorder=0)
+
+
+def plain_ticks(axis: Axis) -> None:
+    """A logarithmic axis labels itself with mathematics, which `styled` turns off."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def scale_x(axes: Axes, values: Sequence[float]) -> None:
+    """Logarithmic where the values crowd at the low end of a wide range."""
+    ordered = sorted(set(values))
+    if ordered and ordered[0] > 0 and ordered[-1] >= 20 * ordered[0] and ordered[len(ordered) // 2] < ordered[-1] / 4:
+        axes.set_xscale("log")
+        plain_ticks(axes.xaxis)

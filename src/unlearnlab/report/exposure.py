@@ -1,0 +1,55 @@
+"""Figures of what the audit's attacks found: their ROC curves, and who stays exposed."""
+
+import numpy as np
+
+from unlearnlab.report import drawing
+from unlearnlab.report.drawing import Picture, label
+from unlearnlab.report.numbers import Numbers, spread
+
+_CELLS, _IDENTITIES = 4, 30
+
+
+def roc(numbers: Numbers) -> Picture | None:
+    if not (curves := numbers.grouped("curves", "cell", "attack", "level", "method")):
+        return None
+    cells, left_out = spread(list(dict.fromkeys(key[0] for key in curves)), _CELLS)
+    kinds = sorted({key[1:3] for key in curves})
+    figure, panels = drawing.grid(len(cells), len(kinds))
+    looks = {name: look | {"marker": ""} for name, look in drawing.looks(numbers.methods).items()}
+    for cell, row in zip(cells, panels, strict=True):
+        for (attack, level), axes in zip(kinds, row, strict=True):
+            own = {name: curves[key] for name in looks if (key := (cell, attack, level, name)) in curves}
+            lowest = max(1e-5, min((p["fpr"] for each in own.values() for p in each if p["fpr"]), default=1e-2))
+            lowest = min(lowest, 0.1)
+            for name, points in own.items():
+                axes.plot(*([max(p[rate], lowest / 10) for p in points] for rate in ("fpr", "tpr")), **looks[name])
+            axes.plot([lowest, 1], [lowest, 1], color="#999999", linewidth=0.8, linestyle=":", zorder=0)
+            axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1), xlabel="False-positive rate")
+            axes.set_title(f"{label(cell, 32, 2)}\n{attack}, by {level}".strip())
+            drawing.plain_ticks(axes.xaxis)
+            drawing.plain_ticks(axes.yaxis)
+        row[0].set_ylabel("True-positive rate")
+    drawing.legend(figure, looks)
+    caption = "ROC curves on log axes. The dotted line is chance; height at the left is a confident detection."
+    return Picture.of("roc", caption + left_out, figure)
+
+
+def identities(numbers: Numbers) -> Picture | None:
+    if not numbers.leakage:
+        return None
+    attack, groups = numbers.leakage[0].partition("_")[0], numbers.grouped("exposures", "cell", "attack", "method")
+    cells, left_out = spread(numbers.cells_with(numbers.leakage[0]), _CELLS)
+    figure, panels = drawing.grid(len(cells), 1, 0.9 + 0.22 * len(numbers.methods))
+    for cell, (axes,) in zip(cells, panels, strict=True):
+        own = {name: groups[key] for name in numbers.methods if (key := (cell, attack, name)) in groups}
+        aucs = np.array([[each["auc"] for each in people] for people in own.values()])  # [methods, candidates]
+        order = np.argsort(-aucs[list(own).index("full")], kind="stable")[:_IDENTITIES]
+        image = axes.imshow(aucs[:, order], cmap="RdBu_r", vmin=0, vmax=1, aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(own)), [label(name, 24) for name in own])
+        axes.set_xticks(range(len(order)), [label(own["full"][i]["identity"], 12) for i in order], rotation=90)
+        axes.set(
+            title=label(cell, 70), xlabel=f"Identity ({len(order)} of {aucs.shape[1]:,}, most exposed in Full first)"
+        )
+        figure.colorbar(image, ax=axes, label=f"Own {attack} AUC", aspect=12, pad=0.02)
+    caption = "Each candidate's own AUC. Gold's row shows how far chance alone moves it from 0.5."
+    return Picture.of("identities", caption + left_out, figure)

@@ -1,0 +1,102 @@
+"""Figures that set the methods side by side, in each cell."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from unlearnlab.report import drawing
+from unlearnlab.report.drawing import Picture, finite, label, reach
+from unlearnlab.report.measures import measure
+from unlearnlab.report.numbers import Numbers, spread
+from unlearnlab.store.summary import Mean
+
+_CELLS = 6
+
+
+def summary(numbers: Numbers) -> Picture | None:
+    caption = "Leakage and utility, with 95% intervals. A method that forgets lies on both dotted lines, as Gold does."
+    keys = [*numbers.leakage[:1], "utility_row_accuracy_difference"]
+    return _side_by_side(numbers, "summary", caption, keys) if numbers.leakage else None
+
+
+def comparison(numbers: Numbers) -> Picture | None:
+    keys = numbers.present("delta_forgetting_score", "accuracy_test")
+    if not keys or len(numbers.cells) > 1:  # a sweep has figures of its own
+        return None
+    return _side_by_side(numbers, "comparison", "Means over seeds, with 95% intervals.", keys)
+
+
+def tradeoff(numbers: Numbers) -> Picture | None:
+    if not numbers.leakage:
+        return None
+    leak, prices = numbers.leakage[0], ("utility_row_accuracy", "utility_row_cost")
+    cells, left_out = spread(numbers.cells_with(leak), _CELLS)
+    figure, panels = drawing.grid(len(cells), 2, sharey=True)
+    looks = drawing.looks(numbers.methods)
+    for cell, row in zip(cells, panels, strict=True):
+        for key, axes in zip(prices, row, strict=True):
+            points = [(numbers.get(cell, name, key), numbers.get(cell, name, leak), name) for name in looks]
+            _scatter(axes, [(x, y, looks[name]) for x, y, name in points if x and y])
+            drawing.reference(axes, 0.5)
+            axes.set(xlabel=measure(key).title, title=label(cell, 40, 2))
+        row[0].set_ylabel(measure(leak).title)
+    drawing.legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()})
+    caption = "Leakage against accuracy and against cost. Full's and Gold's cost is that of training them."
+    return Picture.of("tradeoff", caption + left_out, figure)
+
+
+def entanglement(numbers: Numbers) -> Picture | None:
+    """The audit gives a point for each cell, and the ordinary run one for each seed."""
+    looks, panels = drawing.looks(numbers.methods), {}
+    for leak in numbers.leakage[:1]:
+        pairs = [
+            (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(leak), looks[method])
+            for (cell, method), own in numbers.of.items()
+        ]
+        panels[leak, "One point per cell"] = [(x, y, look) for x, y, look in pairs if x and y]
+    values = {
+        key: rows[0]["value"] for key, rows in numbers.grouped("metrics", "cell", "seed", "method", "metric").items()
+    }
+    panels["delta_forgetting_score", "One point per cell and seed"] = [
+        (x, Mean(value, None, None), looks[method] | {"alpha": 0.6, "markersize": 4})
+        for (cell, seed, method, metric), value in values.items()
+        if metric == "delta_forgetting_score" and method != "gold"
+        if (x := finite(Mean(values.get((cell, seed, "full", "entanglement"), float("nan")), None, None)))
+    ]
+    if not (panels := {key: points for key, points in panels.items() if points}):
+        return None
+    figure, (row,) = drawing.grid(1, len(panels))
+    for axes, ((key, title), points) in zip(row, panels.items(), strict=True):
+        _scatter(axes, points)
+        drawing.reference(axes, measure(key).chance)
+        axes.set(xlabel="Entanglement in Full", ylabel=measure(key).title, title=title)
+    drawing.legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()})
+    return Picture.of("entanglement", "Leakage against the measured overlap of the retain and forget sets.", figure)
+
+
+def _scatter(axes: Axes, points: Sequence[tuple[Mean, Mean, dict[str, object]]]) -> None:
+    groups: dict[tuple[tuple[str, object], ...], list[tuple[Mean, Mean]]] = {}
+    for x, y, look in points:
+        groups.setdefault(tuple((look | {"linestyle": ""}).items()), []).append((x, y))
+    for own, group in groups.items():
+        xs, ys = zip(*group, strict=True)
+        places = [x.value for x in xs], [y.value for y in ys]
+        axes.errorbar(*places, yerr=reach(ys), xerr=reach(xs), elinewidth=0.6, **dict(own))  # type: ignore[arg-type]
+    drawing.scale_x(axes, [x.value for x, _, _ in points])
+
+
+def _side_by_side(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Picture:
+    cells, left_out = spread(numbers.cells_with(keys[0]), _CELLS)
+    looks = drawing.looks(numbers.methods)
+    figure, panels = drawing.grid(len(cells), len(keys), 0.55 + 0.22 * len(looks), sharey="row", sharex="col")
+    for cell, row in zip(cells, panels, strict=True):
+        for key, axes in zip(keys, row, strict=True):
+            for place, (method, look) in enumerate(looks.items()):
+                if mean := numbers.get(cell, method, key):
+                    axes.errorbar([mean.value], [place], xerr=reach([mean]), **look | {"linestyle": ""})
+            drawing.reference(axes, measure(key).chance, upright=True)
+            axes.set(title=label(cell, 36, 2), ylim=(len(looks) - 0.5, -0.5))
+        row[0].set_yticks(range(len(looks)), [label(method, 24) for method in looks])
+    for key, axes in zip(keys, panels[-1], strict=True):
+        axes.set_xlabel(measure(key).title)
+    return Picture.of(name, caption + left_out, figure)

@@ -1,0 +1,46 @@
+"""The scatter of a study's data."""
+
+import itertools
+
+import matplotlib
+import numpy as np
+
+from unlearnlab.report import drawing
+from unlearnlab.report.drawing import Picture, label
+from unlearnlab.report.numbers import Numbers, spread
+
+_CELLS, _NAMED_CLASSES = 4, 20
+
+
+def scatter(numbers: Numbers) -> Picture:
+    points, axes_of = numbers.grouped("points", "cell"), {cell.label: cell.axes for cell in numbers.record.cells}
+    distinct: dict[tuple[object, ...], str] = {}  # cells that differ in their model alone share their data
+    for (cell,), rows in points.items():
+        distinct.setdefault(tuple((row["label"], row["x"], row["y"], row["z"]) for row in rows), cell)
+    cells, left_out = spread(list(distinct.values()), _CELLS)
+    classes = sorted({row["label"] for cell in cells for row in points[cell,]}, key=lambda name: (len(name), name))
+    palette = drawing.COLOURS if len(classes) <= len(drawing.COLOURS) else matplotlib.color_sequences["tab20"]
+    colours = dict(zip(classes, itertools.cycle(palette), strict=False))
+    pairs = {cell: _pairs(axes_of[cell]) for cell in cells}
+    figure, panels = drawing.grid(len(cells), max(map(len, pairs.values())), 2.5)
+    for cell, row in zip(cells, panels, strict=True):
+        own = points[cell,]
+        values = {axis: np.array([each[axis] for each in own], float) for axis in "xyz"}
+        values["class"] = np.array([classes.index(each["label"]) for each in own])
+        for axes, ((x, across), (y, up)) in zip(row, pairs[cell], strict=False):
+            shades = [colours[each["label"]] for each in own]
+            axes.scatter(values[x], values[y], 5, shades, linewidths=0, alpha=0.7, rasterized=True)
+            axes.set(xlabel=label(across, 30), ylabel=label(up, 30))
+        row[len(row) // 2].set_title(label(cell, 44, 2) if len(distinct) > 1 else "")
+    if len(classes) <= _NAMED_CLASSES:
+        drawing.legend(
+            figure, {name: {"color": each, "marker": "o", "linestyle": ""} for name, each in colours.items()}
+        )
+    caption = f"Up to 1,500 rows of the first seed's data, coloured by class.{left_out}"
+    return Picture.of("data", caption, figure)
+
+
+def _pairs(names: list[str]) -> list[tuple[tuple[str, str], tuple[str, str]]]:
+    """Each panel's two columns, as in the record and by name. A single column is drawn against the class."""
+    columns = list(zip("xyz", names, strict=False))
+    return list(itertools.combinations(columns, 2)) or [(columns[0], ("class", "class"))]

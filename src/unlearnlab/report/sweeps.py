@@ -1,0 +1,82 @@
+"""Figures of a measure against a swept setting, with a panel for each value of the other swept settings."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from unlearnlab.report import drawing
+from unlearnlab.report.drawing import Picture, label, reach
+from unlearnlab.report.measures import measure
+from unlearnlab.report.numbers import Numbers, spread
+from unlearnlab.report.truth import bayes_accuracy
+from unlearnlab.store.keys import slug
+from unlearnlab.store.record import CellRecord
+from unlearnlab.store.summary import Mean
+
+_PANELS, _KEYS = 12, 3
+_BAYES = "Bayes accuracy", {"color": "#999999", "linestyle": "--", "marker": ""}
+
+
+def sweeps(numbers: Numbers) -> Iterator[Picture]:
+    """Every measure against the setting with the most values, and leakage against the others too."""
+    cells = numbers.record.cells
+    counts = {key: len({_text(cell.values[key]) for cell in cells}) for key in cells[0].values}
+    swept = sorted((key for key, count in counts.items() if count > 1), key=lambda key: -counts[key])
+    leakage = [*numbers.leakage[:1], *numbers.present("delta_forgetting_score")]
+    for place, key in enumerate(swept[:_KEYS]):
+        for name in leakage + ([] if place else numbers.present("mia_accuracy", "accuracy_test")):
+            yield _against(numbers, name, key)
+
+
+def _against(numbers: Numbers, name: str, key: str) -> Picture:
+    groups: dict[str, list[CellRecord]] = {}
+    for cell in numbers.record.cells:
+        others = (f"{other}={_text(value)}" for other, value in cell.values.items() if other != key)
+        groups.setdefault(", ".join(others), []).append(cell)
+    titles, left_out = spread(list(groups), _PANELS)
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+    figure, rows = drawing.grid(math.ceil(len(titles) / columns), columns, sharey=True)
+    panels, looks = [axes for row in rows for axes in row], drawing.looks(numbers.methods)
+    seeds = numbers.grouped("datasets", "cell")
+    for title, axes in zip(titles, panels, strict=False):
+        cells = groups[title]
+        places = _places(axes, [cell.values[key] for cell in cells], columns)
+        for method in numbers.methods:
+            _line(axes, places, [numbers.get(cell.label, method, name) for cell in cells], looks[method])
+        if name == "accuracy_test" and any(best := [bayes_accuracy(seeds[cell.label,]) for cell in cells]):
+            _line(axes, places, best, looks.setdefault(*_BAYES))
+        drawing.reference(axes, measure(name).chance)
+        axes.set(title=label(title, 90 // columns + 4, 3), xlabel=label(key, 40))
+    for axes in panels[len(titles) :]:
+        axes.set_visible(False)
+    for row in rows:
+        row[0].set_ylabel(measure(name).title)
+    drawing.legend(figure, looks)
+    caption = f"{measure(name).title} against {key}, with 95% intervals.{left_out}"
+    return Picture.of(f"{name}_by_{slug(key.replace('.', '_'))}", caption, figure)
+
+
+def _places(axes: Axes, values: list[Any], columns: int) -> list[float]:
+    if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
+        drawing.scale_x(axes, values)
+        return list(values)
+    width = max(6, 70 // columns // len(values))
+    turned = {"rotation": 90} if len(values) * columns > 12 else {}
+    names = [label(_text(value), 24) if turned else label(_text(value), width, 4) for value in values]
+    axes.set_xticks(range(len(values)), names, **turned)  # type: ignore[arg-type]
+    axes.set_xlim(-0.5, len(values) - 0.5)
+    return list(range(len(values)))
+
+
+def _line(axes: Axes, places: list[float], means: list[Mean | None], look: dict[str, Any]) -> None:
+    """A cell in which the method failed leaves a gap."""
+    points = sorted(zip(places, means, strict=True), key=lambda point: point[0])
+    filled = [mean or Mean(math.nan, None, None) for _, mean in points]
+    axes.errorbar([x for x, _ in points], [each.value for each in filled], reach(filled), elinewidth=0.6, **look)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

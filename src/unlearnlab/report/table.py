@@ -1,0 +1,93 @@
+"""A table of the report, and its forms as text, CSV and LaTeX."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unlearnlab.report.text import inert, printable
+from unlearnlab.store.summary import Mean
+
+Entry = str | int | float | Mean | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its exported files
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Entry]]
+
+    @property
+    def estimated(self) -> list[bool]:
+        return [any(isinstance(row[i], Mean) for row in self.rows) for i in range(len(self.header))]
+
+    def csv(self) -> str:
+        """Every digit is kept, and an estimate takes three columns."""
+        text, estimated = io.StringIO(), self.estimated
+        header = [
+            name + end for name, three in zip(self.header, estimated, strict=True) for end in _ENDS[: 3 if three else 1]
+        ]
+        rows = (
+            [part for entry, three in zip(row, estimated, strict=True) for part in _parts(entry, three)]
+            for row in self.rows
+        )
+        csv.writer(text).writerows(map(inert, row) for row in (header, *rows))
+        return text.getvalue()
+
+    def latex(self) -> str:
+        """A `tabular` for the booktabs package."""
+
+        def line(entries: Sequence[Entry]) -> str:
+            # The empty group keeps a leading [ or * from being read as part of the line break before it.
+            return "{}" + " & ".join(map(_latex, entries)) + r" \\"
+
+        columns = "".join(
+            "l" if any(isinstance(row[i], str) for row in self.rows) else "r" for i in range(len(self.header))
+        )
+        body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
+        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+
+
+def shown(entry: Entry) -> tuple[str, str]:
+    """An entry's text, and that of its interval."""
+    if isinstance(entry, Mean):
+        exact = entry.low is None or entry.high is None or entry.low == entry.high
+        return _number(entry.value), "" if exact else f"[{_number(entry.low)}, {_number(entry.high)}]"
+    return entry if isinstance(entry, str) else _number(entry), ""
+
+
+def _number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return ""
+    text = f"{value:,}" if isinstance(value, int) else f"{value:.3f}" if abs(value) < 1e5 else f"{value:.3g}"
+    return "0.000" if text == "-0.000" else text.replace("-", "−")
+
+
+_ENDS = ("", " low", " high")
+
+
+def _parts(entry: Entry, three: bool) -> Sequence[object]:
+    if isinstance(entry, Mean):
+        return entry.value, entry.low, entry.high
+    return (entry, None, None) if three else (entry,)
+
+
+_LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+    "Δ": r"$\Delta$",
+    "‖": r"$\|$",
+}
+
+
+def _latex(entry: Entry) -> str:
+    value, interval = (re.sub(".", lambda each: _LATEX.get(each[0], each[0]), printable(text)) for text in shown(entry))
+    return rf"{value} {{\scriptsize {interval}}}" if interval else value
