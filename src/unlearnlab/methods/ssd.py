@@ -10,7 +10,7 @@ class Ssd(Method):
     """Selective synaptic dampening: shrink the weights that matter far more to forget than to all rows."""
 
     citation: ClassVar[str] = "Foster, Schoepf and Brintrup 2024"
-    declared: ClassVar[dict[str, Range]] = {"alpha": log_range(0.5, 20.0), "dampening": log_range(0.1, 5.0)}
+    declared: ClassVar[dict[str, Range]] = {"alpha": log_range(0.02, 20.0), "dampening": log_range(0.02, 5.0)}
 
     kind: Literal["ssd"] = "ssd"
     alpha: float = Field(

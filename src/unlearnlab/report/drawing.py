@@ -63,7 +63,10 @@ def styled() -> Iterator[None]:
 
 def grid(rows: int, columns: int, height: float = 2.7, **shared: Any) -> tuple[Figure, list[list[Axes]]]:
     figure = Figure((max(6.5, 1 + 2.5 * columns), 0.5 + height * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared).tolist()
+    panels = figure.subplots(rows, columns, squeeze=False, **shared)
+    for axes in panels.flat:
+        axes.locator_params("x", nbins=5)
+    return figure, panels.tolist()
 
 
 def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -77,7 +80,8 @@ def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     names = [label(name, 24) for name in entries]
-    columns = max(1, min(len(names), int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, names))))))
+    inches = [0.6 + 0.07 * len(name) for name in names]
+    columns = len(names) if sum(inches) < figure.get_figwidth() else max(1, int(figure.get_figwidth() / max(inches)))
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
     handles = [Line2D([], [], **look) for look in entries.values()]
     figure.legend(handles, names, loc="outside lower center", ncols=columns)

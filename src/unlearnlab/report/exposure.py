@@ -19,10 +19,12 @@ def roc(numbers: Numbers) -> Picture | None:
     for cell, row in zip(cells, panels, strict=True):
         for (attack, level), axes in zip(kinds, row, strict=True):
             own = {name: curves[key] for name in looks if (key := (cell, attack, level, name)) in curves}
-            lowest = max(1e-5, min((p["fpr"] for each in own.values() for p in each if p["fpr"]), default=1e-2))
-            lowest = min(lowest, 0.1)
+            seen = [point["fpr"] for points in own.values() for point in points if point["fpr"]]
+            lowest = float(np.clip(min(seen), 1e-4, 0.1))
+            rates = np.geomspace(lowest, 1, 300)  # a straight segment of the curve bends on log axes
             for name, points in own.items():
-                axes.plot(*([max(p[rate], lowest / 10) for p in points] for rate in ("fpr", "tpr")), **looks[name])
+                found = np.interp(rates, *([point[rate] for point in points] for rate in ("fpr", "tpr")))
+                axes.plot(rates, found.clip(lowest / 10), **looks[name])
             axes.plot([lowest, 1], [lowest, 1], color="#999999", linewidth=0.8, linestyle=":", zorder=0)
             axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1), xlabel="False-positive rate")
             axes.set_title(f"{label(cell, 32, 2)}\n{attack}, by {level}".strip())

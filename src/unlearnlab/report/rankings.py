@@ -48,7 +48,7 @@ def tradeoff(numbers: Numbers) -> Picture | None:
 def entanglement(numbers: Numbers) -> Picture | None:
     """The audit gives a point for each cell, and the ordinary run one for each seed."""
     looks, panels = drawing.looks(numbers.methods), {}
-    for leak in numbers.leakage[:1]:
+    for leak in numbers.leakage[:1] if len(numbers.cells) > 1 else ():
         pairs = [
             (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(leak), looks[method])
             for (cell, method), own in numbers.of.items()

@@ -1,0 +1,24 @@
+name: thesis-methods
+description: Three methods at three model sizes (Gianusso 2025, Figures 24 to 26).
+data:
+  kind: synthetic
+  classes: 3
+  kl: 20.8
+  attributes:
+    - {role: fixed, count: 2}
+    - {role: stable, count: 2}
+    - {role: standard, count: 2}
+  identities:
+    - {temperature: 0.01, count: 10}
+    - {temperature: 1, count: 20}
+    - {temperature: 5, count: 10}
+  rows_per_identity: 200
+  fixed_dataset: false  # the thesis fixes one data set, whose own quirks no number of seeds would average out
+split: {validation: 0.1, test: 0.1, forget: 0.15, forget_temperature: 0.01}
+model: {kind: mlp, size: large, epochs: 30}
+methods: [finetune, neggrad, neggrad_plus]
+attacks: [loss_mia]
+seeds: 24
+sweep:
+  model.size: [small, medium, large]
+  data.kl: [1, 20.8, 40.6, 60.4, 80.2, 100]

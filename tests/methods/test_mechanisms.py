@@ -1,0 +1,210 @@
+"""Each method against its definition, written again in plain PyTorch. One full-batch SGD step shows a gradient."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, kl_div
+from torch.nn.utils import parameters_to_vector as flat
+
+from unlearnlab.methods.committee import memory_of
+from unlearnlab.methods.mislabel import mislabelled
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.rows import Rows
+
+LR = 0.1
+ONE_STEP = {"optimizer": "sgd", "momentum": 0, "lr": LR, "batch_size": 1000}
+
+
+def gradient(model, loss):
+    return flat(torch.autograd.grad(loss, list(model.parameters())))
+
+
+def step(model, loss):
+    torch.nn.utils.vector_to_parameters(flat(model.parameters()) - LR * gradient(model, loss), model.parameters())
+    return model
+
+
+def loss_on(model, data):
+    return cross_entropy(model(data[0]), data[1])
+
+
+def distilled(student, teacher, temperature):
+    soft = (student / temperature).log_softmax(1), (teacher.detach() / temperature).softmax(1)
+    return temperature**2 * kl_div(*soft, reduction="batchmean")
+
+
+def importance(model, x, y):
+    return torch.stack([gradient(model, loss_on(model, (x[[i]], y[[i]]))) ** 2 for i in range(len(x))]).mean(0)
+
+
+def joined(*parts):
+    return tuple(torch.cat(each) for each in zip(*parts, strict=True))
+
+
+@pytest.fixture
+def full(lab):
+    return lab.full().module(0)
+
+
+@pytest.fixture
+def retain(lab):
+    return lab.tensors("retain")
+
+
+@pytest.fixture
+def forget(lab):
+    return lab.tensors("forget")
+
+
+@pytest.fixture
+def after(lab):
+    return lambda kind, **settings: flat(lab.unlearned(lab.method(kind, **settings)).module(0).parameters())
+
+
+def same(weights, model):
+    torch.testing.assert_close(weights, flat(model.parameters()), atol=2e-6, rtol=1e-5)
+
+
+def test_finetune_descends_on_retain(after, full, retain):
+    same(after("finetune", epochs=1, **ONE_STEP), step(full, loss_on(full, retain)))
+
+
+def test_neggrad_ascends_on_forget(after, full, forget):
+    same(after("neggrad", steps=1, **ONE_STEP), step(full, -loss_on(full, forget)))
+
+
+def test_neggrad_stops_at_the_first_step_that_costs_too_much_accuracy(lab, full, retain, forget):
+    def accuracy():
+        return (full(retain[0]).argmax(1) == retain[1]).double().mean()
+
+    floor, steps = accuracy() - 0.1, 0
+    while accuracy() >= floor:
+        step(full, -loss_on(full, forget))
+        steps += 1
+    result = lab.unlearned(lab.method("neggrad", steps=500, max_drop=0.1, **ONE_STEP))
+    assert 1 < steps < 500
+    torch.testing.assert_close(flat(result.module(0).parameters()), flat(full.parameters()), atol=1e-4, rtol=0)
+    assert result.processed[0] == steps * 40 + (steps + 1) * 260  # its checks are charged too
+
+
+def test_neggrad_plus_weighs_both_sets(after, full, retain, forget):
+    expected = step(full, 0.7 * loss_on(full, retain) - 0.3 * loss_on(full, forget))
+    same(after("neggrad_plus", beta=0.7, epochs=1, **ONE_STEP), expected)
+
+
+def wrongly_labelled(lab):
+    labels = mislabelled(lab.request([0]).forget, lab.full().streams("labels")).labels[0]
+    return lab.tensors("forget")[0], torch.from_numpy(labels)
+
+
+def test_random_labels_trains_on_wrong_labels_with_retain(lab, after, full, retain, forget):
+    wrong = wrongly_labelled(lab)
+    assert set(((wrong[1] - forget[1]) % 3).tolist()) == {1, 2}
+    same(after("random_labels", epochs=1, **ONE_STEP), step(full, loss_on(full, joined(retain, wrong))))
+
+
+def test_salun_moves_only_the_salient_weights(lab, after, full, retain, forget):
+    salience, before = gradient(full, loss_on(full, forget)).abs(), flat(full.parameters())
+    salient = salience >= salience.topk(int(np.ceil(0.2 * len(before)))).values[-1]
+    moved = flat(step(full, loss_on(full, joined(retain, wrongly_labelled(lab)))).parameters())
+    torch.testing.assert_close(after("salun", share=0.2, epochs=1, **ONE_STEP), moved.where(salient, before))
+
+
+def test_scrub_leaves_the_teacher_on_forget_and_follows_it_on_retain(lab, after, full, retain, forget):
+    teacher = lab.full().module(0)
+    for epoch in range(3):
+        if epoch < 2:
+            step(full, -distilled(full(forget[0]), teacher(forget[0]), 2))
+        step(full, 0.8 * loss_on(full, retain) + 0.5 * distilled(full(retain[0]), teacher(retain[0]), 2))
+    same(after("scrub", epochs=3, forget_epochs=2, alpha=0.5, gamma=0.8, temperature=2, **ONE_STEP), full)
+
+
+def test_scrub_rewinds_to_the_epoch_nearest_the_validation_error(lab):
+    def scrubbed(**settings):
+        return lab.unlearned(lab.method("scrub", forget_epochs=8, lr=0.03, **settings))
+
+    request, epochs = lab.request([0]), [scrubbed(epochs=count) for count in range(1, 9)]
+    gaps = [abs(each.accuracy(request.forget) - epochs[-1].accuracy(request.validation))[0] for each in epochs]
+    nearest = max(i for i, gap in enumerate(gaps) if gap == min(gaps))
+    assert nearest < 7
+    assert torch.equal(scrubbed(epochs=8, rewind=True).weights, epochs[nearest].weights)
+
+
+def test_ssd_dampens_what_matters_more_to_forget(after, full, retain, forget):
+    theirs, everyones = importance(full, *forget), importance(full, *joined(retain, forget))
+    chosen, weights = theirs > 1.2 * everyones, flat(full.parameters())
+    assert 0 < chosen.double().mean() < 0.5
+    expected = torch.where(chosen, weights * (0.9 * everyones / theirs).clamp(max=1), weights)
+    torch.testing.assert_close(after("ssd", alpha=1.2, dampening=0.9), expected)
+
+
+def test_bad_teacher_distils_two_teachers(lab, after, full, retain, forget):
+    taught = torch.cat([full(retain[0]), lab.full().untrained("bad teacher").module(0)(forget[0])])
+    expected = step(full, distilled(full(joined(retain, forget)[0]), taught, 2))
+    same(after("bad_teacher", epochs=1, retain_share=1, temperature=2, **ONE_STEP), expected)
+
+
+@pytest.mark.parametrize("kind", ["cf_k", "eu_k"])
+def test_only_the_last_layers_move(lab, after, full, retain, kind):
+    if kind == "eu_k":
+        full[2:].load_state_dict(lab.full().untrained("reset").module(0)[2:].state_dict())
+    step(full[2:], loss_on(full, retain))
+    same(after(kind, k=2, epochs=1, **ONE_STEP), full)
+
+
+def test_l1_sparse_adds_a_decaying_penalty(after, full, retain):
+    for gamma in (0.01, 0.005):
+        step(full, loss_on(full, retain) + gamma * flat(full.parameters()).abs().sum())
+    same(after("l1_sparse", gamma=0.01, epochs=2, **ONE_STEP), full)
+
+
+def test_fisher_noise_has_the_stated_variance(after, full, retain):
+    x, before = retain[0], flat(full.parameters())
+    information = sum(  # the exact expectation over the model's own labels
+        p.detach() * gradient(full, loss_on(full, (x[[i]], torch.tensor([label])))) ** 2 / len(x)
+        for i in range(len(x))
+        for label, p in enumerate(full(x[i]).softmax(0))
+    )
+    variance = (1e-5 / information).clamp(max=1e-2)
+    z = (after("fisher", alpha=1e-5, max_variance=1e-2) - before) / variance.sqrt()
+    for among in (variance < 5e-3, variance == 1e-2):
+        assert among.sum() > 50
+        assert z[among].std().item() == pytest.approx(1, abs=0.2)
+
+
+def test_retrain_owes_nothing_to_full_and_costs_what_gold_does(lab):
+    method, other = lab.method("retrain"), lab.full()
+    other.weights[:] = torch.nan
+    method.unlearn(other, lab.request([0]))
+    assert torch.equal(other.weights, lab.unlearned(method).weights)
+    assert other.processed[0] == 6 * 260
+
+
+def test_a_chain_runs_its_steps_in_order_at_their_summed_cost(lab, full, retain, forget):
+    steps = [{"kind": "neggrad", "steps": 1, **ONE_STEP}, {"kind": "finetune", "epochs": 1, **ONE_STEP}]
+    chained = lab.unlearned(lab.method("chain", steps=steps))
+    step(full, -loss_on(full, forget))
+    same(flat(chained.module(0).parameters()), step(full, loss_on(full, retain)))
+    assert chained.processed[0] == (40 + 2 * 260) + 260
+
+
+@pytest.mark.parametrize(("shards", "slices"), [(1, 1), (4, 3), (12, 2)])
+def test_sisa_equals_sisa_trained_without_those_people_bit_for_bit(lab, shards, slices):
+    method, request = lab.method("sisa", shards=shards, slices=slices), lab.request([0])
+    never = Ensemble.fresh(lab.network, [0])
+    method.train(never, replace(request, forget=Rows.of(request.forget.examples, [np.arange(0)])))
+    unlearned = lab.unlearned(method)
+    torch.testing.assert_close(unlearned.state(0), never.state(0), atol=0, rtol=0)
+    assert unlearned.processed[0] < never.processed[0] or shards == 1
+
+
+def test_sisa_averages_the_votes_of_shards_that_hold_whole_identities(lab, forget):
+    method = lab.method("sisa", shards=3)
+    full = lab.full(method=method)
+    shard, _ = method.places(lab.request([0]).retain.examples, np.arange(300), 0)
+    assert (shard.reshape(30, 10).std(1) == 0).all() and len(set(shard)) == 3
+    committee, memory = full.module(0), memory_of(full.state(0))
+    votes = [committee.shards[i]((forget[0] - memory["mean"][i]) / memory["deviation"][i]).softmax(1) for i in range(3)]
+    torch.testing.assert_close(committee(forget[0]).softmax(1), torch.stack(votes).mean(0))
