@@ -20,6 +20,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from unlearnlab.report.text import printable
 from unlearnlab.store.summary import Mean
 
+Look = dict[str, Any]  # the keyword arguments of a line
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7f3c8d", "#8c564b")
 _MARKERS = "os^vDP<X>ph"
 _CONTROLS = {"full": {"color": "#222222", "marker": "X"}, "gold": {"color": "#d9a400", "marker": "*"}}
@@ -69,16 +71,17 @@ def grid(rows: int, columns: int, height: float = 2.7, **shared: Any) -> tuple[F
     return figure, panels.tolist()
 
 
-def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
+def looks(methods: Sequence[str], **changes: str) -> dict[str, Look]:
     """Each method's colour, marker and line. Full and Gold look the same in every study."""
     others = [method for method in methods if method not in _CONTROLS]
     lines = (style for style in itertools.cycle(("-", "--", ":")) for _ in COLOURS)
     own = zip(others, itertools.cycle(COLOURS), itertools.cycle(_MARKERS), lines, strict=False)
     found = {method: {"color": colour, "marker": marker, "linestyle": line} for method, colour, marker, line in own}
-    return {method: found.get(method) or _CONTROLS[method] | {"markersize": 7, "zorder": 3} for method in methods}
+    controls = {name: look | {"markersize": 7, "zorder": 3} for name, look in _CONTROLS.items()}
+    return {method: {**(found.get(method) or controls[method]), **changes} for method in methods}
 
 
-def legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
+def legend(figure: Figure, entries: dict[str, Look]) -> None:
     names = [label(name, 24) for name in entries]
     inches = [0.6 + 0.07 * len(name) for name in names]
     columns = len(names) if sum(inches) < figure.get_figwidth() else max(1, int(figure.get_figwidth() / max(inches)))

@@ -15,7 +15,7 @@ def roc(numbers: Numbers) -> Picture | None:
     cells, left_out = spread(list(dict.fromkeys(key[0] for key in curves)), _CELLS)
     kinds = sorted({key[1:3] for key in curves})
     figure, panels = drawing.grid(len(cells), len(kinds))
-    looks = {name: look | {"marker": ""} for name, look in drawing.looks(numbers.methods).items()}
+    looks = drawing.looks(numbers.methods, marker="")
     for cell, row in zip(cells, panels, strict=True):
         for (attack, level), axes in zip(kinds, row, strict=True):
             own = {name: curves[key] for name in looks if (key := (cell, attack, level, name)) in curves}
@@ -23,7 +23,7 @@ def roc(numbers: Numbers) -> Picture | None:
             lowest = float(np.clip(min(seen), 1e-4, 0.1))
             rates = np.geomspace(lowest, 1, 300)  # a straight segment of the curve bends on log axes
             for name, points in own.items():
-                found = np.interp(rates, *([point[rate] for point in points] for rate in ("fpr", "tpr")))
+                found = np.interp(rates, [point["fpr"] for point in points], [point["tpr"] for point in points])
                 axes.plot(rates, found.clip(lowest / 10), **looks[name])
             axes.plot([lowest, 1], [lowest, 1], color="#999999", linewidth=0.8, linestyle=":", zorder=0)
             axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1), xlabel="False-positive rate")

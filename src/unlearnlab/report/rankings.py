@@ -1,11 +1,12 @@
 """Figures that set the methods side by side, in each cell."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from unlearnlab.report import drawing
-from unlearnlab.report.drawing import Picture, finite, label, reach
+from unlearnlab.report.drawing import Look, Picture, finite, label, reach
 from unlearnlab.report.measures import measure
 from unlearnlab.report.numbers import Numbers, spread
 from unlearnlab.store.summary import Mean
@@ -32,7 +33,7 @@ def tradeoff(numbers: Numbers) -> Picture | None:
     leak, prices = numbers.leakage[0], ("utility_row_accuracy", "utility_row_cost")
     cells, left_out = spread(numbers.cells_with(leak), _CELLS)
     figure, panels = drawing.grid(len(cells), 2, sharey=True)
-    looks = drawing.looks(numbers.methods)
+    looks = drawing.looks(numbers.methods, linestyle="")
     for cell, row in zip(cells, panels, strict=True):
         for key, axes in zip(prices, row, strict=True):
             points = [(numbers.get(cell, name, key), numbers.get(cell, name, leak), name) for name in looks]
@@ -40,14 +41,14 @@ def tradeoff(numbers: Numbers) -> Picture | None:
             drawing.reference(axes, 0.5)
             axes.set(xlabel=measure(key).title, title=label(cell, 40, 2))
         row[0].set_ylabel(measure(leak).title)
-    drawing.legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()})
+    drawing.legend(figure, looks)
     caption = "Leakage against accuracy and against cost. Full's and Gold's cost is that of training them."
     return Picture.of("tradeoff", caption + left_out, figure)
 
 
 def entanglement(numbers: Numbers) -> Picture | None:
     """The audit gives a point for each cell, and the ordinary run one for each seed."""
-    looks, panels = drawing.looks(numbers.methods), {}
+    looks, panels = drawing.looks(numbers.methods, linestyle=""), {}
     for leak in numbers.leakage[:1] if len(numbers.cells) > 1 else ():
         pairs = [
             (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(leak), looks[method])
@@ -70,30 +71,30 @@ def entanglement(numbers: Numbers) -> Picture | None:
         _scatter(axes, points)
         drawing.reference(axes, measure(key).chance)
         axes.set(xlabel="Entanglement in Full", ylabel=measure(key).title, title=title)
-    drawing.legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()})
+    drawing.legend(figure, looks)
     return Picture.of("entanglement", "Leakage against the measured overlap of the retain and forget sets.", figure)
 
 
-def _scatter(axes: Axes, points: Sequence[tuple[Mean, Mean, dict[str, object]]]) -> None:
-    groups: dict[tuple[tuple[str, object], ...], list[tuple[Mean, Mean]]] = {}
+def _scatter(axes: Axes, points: Sequence[tuple[Mean, Mean, Look]]) -> None:
+    groups: dict[tuple[tuple[str, Any], ...], list[tuple[Mean, Mean]]] = {}
     for x, y, look in points:
-        groups.setdefault(tuple((look | {"linestyle": ""}).items()), []).append((x, y))
+        groups.setdefault(tuple(look.items()), []).append((x, y))
     for own, group in groups.items():
         xs, ys = zip(*group, strict=True)
         places = [x.value for x in xs], [y.value for y in ys]
-        axes.errorbar(*places, yerr=reach(ys), xerr=reach(xs), elinewidth=0.6, **dict(own))  # type: ignore[arg-type]
+        axes.errorbar(*places, yerr=reach(ys), xerr=reach(xs), elinewidth=0.6, **dict(own))
     drawing.scale_x(axes, [x.value for x, _, _ in points])
 
 
 def _side_by_side(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Picture:
     cells, left_out = spread(numbers.cells_with(keys[0]), _CELLS)
-    looks = drawing.looks(numbers.methods)
+    looks = drawing.looks(numbers.methods, linestyle="")
     figure, panels = drawing.grid(len(cells), len(keys), 0.55 + 0.22 * len(looks), sharey="row", sharex="col")
     for cell, row in zip(cells, panels, strict=True):
         for key, axes in zip(keys, row, strict=True):
             for place, (method, look) in enumerate(looks.items()):
                 if mean := numbers.get(cell, method, key):
-                    axes.errorbar([mean.value], [place], xerr=reach([mean]), **look | {"linestyle": ""})
+                    axes.errorbar([mean.value], [place], xerr=reach([mean]), **look)
             drawing.reference(axes, measure(key).chance, upright=True)
             axes.set(title=label(cell, 36, 2), ylim=(len(looks) - 0.5, -0.5))
         row[0].set_yticks(range(len(looks)), [label(method, 24) for method in looks])

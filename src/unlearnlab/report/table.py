@@ -34,7 +34,9 @@ class Table:
             [part for entry, three in zip(row, estimated, strict=True) for part in _parts(entry, three)]
             for row in self.rows
         )
-        csv.writer(text).writerows(map(inert, row) for row in (header, *rows))
+        writer = csv.writer(text)
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
         return text.getvalue()
 
     def latex(self) -> str:

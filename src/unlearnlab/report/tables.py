@@ -85,7 +85,8 @@ def settings(numbers: Numbers) -> Table:
         for method, ran in cell.methods.items():
             own = trials.get((cell.label, method), [])
             chosen = [_listed(json.loads(each["settings"])) for each in own if each["outcome"].startswith("chosen")]
-            rows.append([cell.label, method, _listed(ran), *([len(own), "".join(chosen)] if trials else [])])
+            tuning: list[Entry] = [len(own), "".join(chosen)] if trials else []
+            rows.append([cell.label, method, _listed(ran), *tuning])
     header = ["Method", "Settings", *(["Trials", "Chosen by tuning"] if trials else [])]
     return by_cell(numbers, "settings", "The settings that each method ran with.", header, rows)
 
