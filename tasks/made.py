@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import unlearnlab
+from unlearnlab import _errors
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Made:
     @classmethod
     def raised(cls, error: BaseException) -> "Made":
         """A failure that shows the exception, from the first frame that is not this package's or torch's."""
-        ours = tuple(str(Path(each).parent) for each in (unlearnlab.__file__, __file__))
+        ours = tuple(str(Path(each).parent) for each in (_errors.__file__, __file__))
         frames = error.__traceback__
         while frames and ((file := frames.tb_frame.f_code.co_filename).startswith(ours) or "/torch/" in file):
             frames = frames.tb_next

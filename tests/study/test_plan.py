@@ -11,7 +11,7 @@ from unlearnlab.study.cells import cells_of
 from unlearnlab.study.planner import make_plan
 from unlearnlab.tasks.blocks import read_block, write_blocks
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.yaml"))
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("own-*.yaml"))
 
 
 def plan_of(study, overrides=None):

@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
 from unlearnlab.tasks.outputs import weights_of
 from unlearnlab.tasks.problem import problem_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def values(record):
@@ -105,14 +108,8 @@ def test_every_feature_of_loss_mia_gives_its_own_metrics(tiny, computed, tmp_pat
 
 
 def test_the_attacks_tell_full_from_gold_on_speakers(computed, public_data, tmp_path):
-    data = {
-        "path": str(public_data / "vowel.csv"),
-        "label": "vowel",
-        "identity": "speaker",
-        "drop": ["train_test", "sex"],
-    }
-    study = {"name": "vowel", "data": data, "model": {"size": "small", "epochs": 150}, "methods": [], "seeds": 6}
-    record = computed(study | {"attacks": ["loss_mia", "lira"], "audit": {"models": 16}}, tmp_path)
+    smaller = {"data.path": public_data / "vowel.csv", "methods": [], "seeds": 6, "audit.models": 16}
+    record = computed(EXAMPLES / "vowel.yaml", tmp_path, smaller)
     assert record.rows("datasets")[0]["identities"] == 15
     assert over_seeds(record)["", "full"]["delta_forgetting_score"].low > 0
     assert record.rows("verdicts")[0]["verdict"] == "leaks"
@@ -122,14 +119,8 @@ def test_the_diabetes_table_runs_with_an_audit(computed, public_data, tmp_path):
     with zipfile.ZipFile(public_data / "dataset_diabetes.zip") as archive:
         (member,) = (name for name in archive.namelist() if name.endswith("diabetic_data.csv"))
         (tmp_path / "stays.csv").write_bytes(b"".join(archive.read(member).splitlines(True)[:6001]))
-    data = {
-        "path": str(tmp_path / "stays.csv"),
-        "label": "readmitted",
-        "identity": "patient_nbr",
-        "drop": ["encounter_id"],
-    }
-    study = {"name": "stays", "data": data, "model": {"hidden": [32], "epochs": 5}, "methods": [], "seeds": 1}
-    record = computed(study | {"attacks": ["lira"], "audit": {"models": 8, "permutations": 39}}, tmp_path)
+    smaller = {"data.path": tmp_path / "stays.csv", "methods": [], "seeds": 1, "audit.models": 8}
+    record = computed(EXAMPLES / "diabetes.yaml", tmp_path, smaller)
     rows = [each["rows"] for each in record.rows("exposures")]
     assert np.median(rows) == 1 and max(rows) > 4
     assert record.rows("verdicts")[0]["verdict"] == "leaks"

@@ -16,7 +16,7 @@ data:
   identities_per_class: 600
   rows_per_identity: 5
   fixed_dataset: false
-model: {kind: mlp, hidden: [32, 32], epochs: 10}
+model: {kind: mlp, hidden: [32, 32]}
 methods: []
 attacks: []
 seeds: 24

@@ -13,7 +13,7 @@ data:
   identities_per_class: 300
   rows_per_identity: 10
   fixed_dataset: false
-model: {kind: mlp, hidden: [32, 32], epochs: 10}
+model: {kind: mlp, hidden: [32, 32]}
 methods: []
 attacks: []
 seeds: 24
