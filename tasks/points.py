@@ -12,11 +12,12 @@ _POINTS = 1_500
 
 
 def points(data: pa.Table) -> tuple[list[str], list[dict[str, Any]]]:
-    """Up to three columns, numeric if possible: the first, the middle and the last, one of each role by default."""
+    """Up to three columns, continuous if possible: the first, the middle and the last, one of each role by default."""
     sample = data.take(stream("points").permutation(len(data))[:_POINTS])
     features = features_of(sample)
     numeric = [field.name for field in features.schema if pa.types.is_floating(field.type)]
-    names = numeric if len(numeric) > 1 else features.column_names
+    continuous = [name for name in numeric if (features[name].drop_null().to_numpy() % 1).any()]
+    names = next((each for each in (continuous, numeric) if len(each) > 1), features.column_names)
     axes = list(dict.fromkeys([names[0], names[len(names) // 2], names[-1]]))
     columns = {
         axis: features[name]

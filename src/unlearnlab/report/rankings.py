@@ -71,7 +71,7 @@ def entanglement(numbers: Numbers) -> Picture | None:
         _scatter(axes, points)
         drawing.reference(axes, measure(key).chance)
         axes.set(xlabel="Entanglement in Full", ylabel=measure(key).title, title=title)
-    drawing.legend(figure, looks)
+    drawing.legend(figure, {name: look for name, look in looks.items() if name != "gold" or len(panels) > 1})
     return Picture.of("entanglement", "Leakage against the measured overlap of the retain and forget sets.", figure)
 
 

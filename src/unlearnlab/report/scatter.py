@@ -5,6 +5,7 @@ import itertools
 import matplotlib
 import numpy as np
 
+from unlearnlab._seeds import stream
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label
 from unlearnlab.report.numbers import Numbers, spread
@@ -27,6 +28,9 @@ def scatter(numbers: Numbers) -> Picture:
         own = points[cell,]
         values = {axis: np.array([each[axis] for each in own], float) for axis in "xyz"}
         values["class"] = np.array([classes.index(each["label"]) for each in own])
+        for axis, column in values.items():
+            if not np.nansum(column % 1):  # whole numbers would hide one another
+                values[axis] = column + stream("jitter", axis).uniform(-0.25, 0.25, len(column))
         for axes, ((x, across), (y, up)) in zip(row, pairs[cell], strict=False):
             shades = [colours[each["label"]] for each in own]
             axes.scatter(values[x], values[y], 5, shades, linewidths=0, alpha=0.7, rasterized=True)
@@ -36,7 +40,7 @@ def scatter(numbers: Numbers) -> Picture:
         drawing.legend(
             figure, {name: {"color": each, "marker": "o", "linestyle": ""} for name, each in colours.items()}
         )
-    caption = f"Up to 1,500 rows of the first seed's data, coloured by class.{left_out}"
+    caption = f"Up to 1,500 rows of the first seed's data, coloured by class. Whole numbers are jittered.{left_out}"
     return Picture.of("data", caption, figure)
 
 

@@ -56,6 +56,8 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
         row[0].set_ylabel(measure(name).title)
     drawing.legend(figure, looks)
     caption = f"{measure(name).title} against {key}, with 95% intervals.{left_out}"
+    if _BAYES[0] in looks:
+        caption += " Bayes accuracy is that of independent rows of the fitted Gaussians, an easier task."
     return Picture.of(f"{name}_by_{slug(key.replace('.', '_'))}", caption, figure)
 
 

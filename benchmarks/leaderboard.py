@@ -1,0 +1,71 @@
+"""The leaderboard preset, the same comparison on the vowel data, and how well the one predicts the other.
+
+python benchmarks/leaderboard.py PATH/TO/vowel.csv [--home FOLDER]
+
+It prints the tables of docs/leaderboard.md.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from ruamel.yaml import YAML
+from scipy import stats
+
+import unlearnlab
+
+EXACT = ("gold", "full", "sisa_full", "sisa", "retrain")
+SQL = """
+select cell, method, verdict, utility, auc.value as auc, auc.low, auc.high, gap.value as gap, cost.value as cost
+from verdicts
+join (from audits where attack = 'lira' and level = 'identity' and metric = 'auc') auc using (study, cell, method)
+join (from audits where metric = 'accuracy_difference') gap using (study, cell, method)
+join (from audits where metric = 'cost') cost using (study, cell, method)
+where study = '{}' order by cell desc, auc
+"""
+
+
+def correlation(ours, theirs):
+    """Spearman's, with a 95% interval from resampling the methods."""
+
+    def spearman(x, y):
+        return stats.spearmanr(x, y).statistic
+
+    interval = stats.bootstrap((ours, theirs), spearman, paired=True, n_resamples=2000, method="percentile", rng=0)
+    return "{:.2f} [{:.2f}, {:.2f}]".format(spearman(ours, theirs), *interval.confidence_interval)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vowel", type=Path)
+    parser.add_argument("--home")
+    options = parser.parse_args()
+    example = YAML(typ="safe").load(Path(__file__).parents[1] / "examples" / "vowel.yaml")
+    data = example["data"] | {"path": options.vowel.resolve()}
+    real = {"name": "leaderboard-vowel", "data": data, "model": example["model"], "split": {}, "sweep": None}
+    cells = {}
+    with tempfile.TemporaryDirectory() as fresh:
+        for overrides in ({}, real):
+            home, start = options.home or fresh, time.perf_counter()
+            result = unlearnlab.run("leaderboard", overrides=overrides, home=home)
+            print(f"{result.name} took {time.perf_counter() - start:.0f} s")
+            for row in unlearnlab.query(SQL.format(result.name), home=home).to_pylist():
+                cells.setdefault(row["cell"] or "vowel", {})[row["method"]] = row
+    for cell, rows in cells.items():
+        print(f"\n{cell}\n\n| Method | Identity AUC | Verdict | Accuracy less Gold's | Utility | Cost |")
+        print("| --- " * 6 + "|")
+        line = "| `{method}` | {auc:.2f} [{low:.2f}, {high:.2f}] | {verdict} | {gap:+.3f} | {utility} | {cost:.2f} |"
+        print(*(line.format(**row) for row in rows.values()), sep="\n")
+    vowel = cells.pop("vowel")
+    methods = sorted(set(vowel).intersection(*cells.values()) - set(EXACT))
+    print(f"\nRank correlation with the vowel data, over the {len(methods)} approximate methods")
+    for column in ("auc", "gap"):
+        scores = {cell: [rows[method][column] for method in methods] for cell, rows in cells.items()}
+        for cell, ours in (scores | {"mean": np.mean(list(scores.values()), axis=0)}).items():
+            print(column, cell, correlation(ours, [vowel[method][column] for method in methods]))
+
+
+if __name__ == "__main__":
+    main()
