@@ -11,10 +11,11 @@ import numpy as np
 from pyarrow import parquet
 from scipy.stats import multivariate_normal
 
-from unlearnlab.synthesis import SyntheticData, Truth
+from unlearnlab.synthesis import Truth
 from unlearnlab.synthesis.export import write
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import population, sample
+from unlearnlab.synthesis.settings import SyntheticData
 
 
 def make_spec(**keys: object) -> SyntheticData:

@@ -30,18 +30,20 @@ def study(name: str, document: dict[str, Any], folder: Path, home: Path) -> str:
         halves = ([each for each in recipes if (each.key in missing) is lacking] for lacking in (True, False))
         return [block for half in halves for block in write_blocks(store, half, workers.count())]
 
-    def child(run: Callable[[str, list[str]], None], step: str) -> None:
-        if keys := blocks(step):
+    def child(run: Callable[[str, list[str]], None], *steps: str) -> None:
+        if keys := blocks(*steps):
             run(store.address, keys)
 
     with workers.workers():
         for stage in ("fit", "sample", "load", "split"):
             run_stage(stage, store.address, blocks(stage))
-        child(train, "train")
+        child(train, "train", "shadow")
         run_stage("tune", store.address, blocks("tune"))
-        child(train, "train_sisa")  # after tuning, which chooses its shards
-        child(unlearn, "unlearn")
-        run_stage("attack", store.address, blocks("membership", "distance", "two_model", "utility", "loss_mia"))
+        run_stage("attack", store.address, blocks("vulnerability"))
+        child(train, "train_sisa", "remove")  # tuning chooses the one's shards, and the attack the other's points
+        child(unlearn, "redact", "unlearn")
+        attacks = blocks("membership", "distance", "two_model", "utility", "loss_mia", "shadow_mia")
+        run_stage("attack", store.address, attacks)
     key = record.save(store, record_of(store, plan, missing))
     task(cache_policy=NO_CACHE)(publish)(Home(home), key)
     return key

@@ -15,6 +15,7 @@ from unlearnlab.tasks.made import Made
 
 # Recipes to a block. A task costs 50 ms, so quick steps come in many; a stack gains little past 64 models.
 _SIZES = {"fit": 32, "sample": 32, "split": 32, "train": 64, "train_sisa": 32, "unlearn": 64, "loss_mia": 256}
+_SIZES |= {"shadow": 64, "shadow_mia": 256}
 _CUDA_SIZE = 1024
 
 
@@ -72,12 +73,16 @@ def _put(store: Store, recipe: Recipe, made: Made, seconds: float) -> None:
 
 def _made(store: Store, recipes: Sequence[Recipe]) -> Iterable[Made]:
     """The steps are imported here, so that only the processes that compute pay for them."""
-    from unlearnlab.tasks import attacks, data, models, tuning
+    from unlearnlab.tasks import attacks, data, models, redactions, shadows, tuning
 
-    stacked = {step.__name__: step for step in (models.train, models.train_sisa, models.unlearn)}
-    single = (data.fit, data.sample, data.load, data.split, tuning.tune)
+    stacked = {step.__name__: step for step in (models.train, models.train_sisa, models.unlearn, shadows.shadow)}
+    single = (data.fit, data.sample, data.load, data.split, tuning.tune, redactions.remove, redactions.redact)
     attacking = (attacks.loss_mia, attacks.membership, attacks.utility, attacks.two_model, attacks.distance)
     if recipes[0].step in stacked:
         return stacked[recipes[0].step](store, recipes)
-    step = next(each for each in (*single, *attacking) if each.__name__ == recipes[0].step)
+    step = next(
+        each
+        for each in (*single, *attacking, shadows.vulnerability, shadows.shadow_mia)
+        if each.__name__ == recipes[0].step
+    )
     return (step(store, recipe) for recipe in recipes)

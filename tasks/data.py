@@ -6,12 +6,13 @@ import pyarrow as pa
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import dataset, from_synthetic, identities_of
 from unlearnlab.data.encode import Encoder
+from unlearnlab.data.images import ImageData, read_images
 from unlearnlab.data.split import Split
 from unlearnlab.data.table import TableData, read_table
 from unlearnlab.store.artifacts import Store, parquet
 from unlearnlab.store.keys import digest
 from unlearnlab.study.recipe import Recipe
-from unlearnlab.study.sources import bytes_of
+from unlearnlab.study.sources import bytes_of, digest_of_images
 from unlearnlab.synthesis import sample as sampling
 from unlearnlab.synthesis.fit import fit as fit_gaussians
 from unlearnlab.synthesis.settings import SyntheticData
@@ -32,11 +33,21 @@ def sample(store: Store, recipe: Recipe) -> Made:
 
 
 def load(store: Store, recipe: Recipe) -> Made:
+    if recipe.settings["data"]["kind"] == "images":
+        return _load_images(recipe)
     spec = TableData.model_validate(recipe.settings["data"] | recipe.given)
     if digest(content := bytes_of(spec)) != recipe.settings["file"]:
         raise InputError(f"data.path: {spec.path} changed while the study was starting; run it again")
     table = read_table(spec, content)
     return _stored(dataset(table.features, table.label, table.identity), table.notes)
+
+
+def _load_images(recipe: Recipe) -> Made:
+    spec = ImageData.model_validate(recipe.settings["data"] | recipe.given)
+    images = read_images(spec)
+    if digest_of_images(spec) != recipe.settings["file"]:
+        raise InputError(f"data.path: {spec.path} changed while the study was starting; run it again")
+    return _stored(images)
 
 
 def split(store: Store, recipe: Recipe) -> Made:
@@ -46,7 +57,12 @@ def split(store: Store, recipe: Recipe) -> Made:
     temperatures = np.full(len(names), np.nan)
     temperatures[person] = data["temperature"].to_numpy()
     options = {key: settings[key] for key in ("seed", "reserve", "spare") if key in settings}
-    parts = Split.model_validate(settings["split"]).assign(temperatures, **options)
+    free, parts = np.ones(len(names), bool), np.full(len(names), "test", "<U10")
+    if "held_out" in data.column_names:
+        free[person] = ~data["held_out"].to_numpy()
+    parts[free] = (
+        Split.model_validate(settings["split"]).beside(int((~free).sum())).assign(temperatures[free], **options)
+    )
     files = {"parts.parquet": parquet(pa.table({"identity": names, "part": parts}))}
     retained = parts[person] == "retain"
     if "fit" in recipe.inputs:

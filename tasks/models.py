@@ -1,22 +1,22 @@
 """The steps that make models: train and unlearn."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-import torch
 from pydantic import TypeAdapter
 
 from unlearnlab._errors import InputError
+from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.trainer import fit
-from unlearnlab.store.artifacts import DamagedError, Store
+from unlearnlab.store.artifacts import Store
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
 from unlearnlab.tasks.outputs import observed, weights_of
-from unlearnlab.tasks.stack import Stack, stacks
+from unlearnlab.tasks.shadows import attack_of
+from unlearnlab.tasks.stack import Stack, attempted, stacks
 
 _METHOD: TypeAdapter[AnyMethod] = TypeAdapter(AnyMethod)
 
@@ -28,14 +28,14 @@ def train(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
         return ensemble
 
     for stack in stacks(store, recipes):
-        yield from _made(stack, trained)
+        yield from attempted(stack, trained, observed)
 
 
 def train_sisa(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
     method = method_of(store, recipes[0])
     assert isinstance(method, Sisa)
     for stack in stacks(store, recipes, alone=True):
-        yield from _made(stack, lambda stack: sisa_full(method, stack))
+        yield from attempted(stack, lambda stack: sisa_full(method, stack), observed)
 
 
 def unlearn(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
@@ -44,11 +44,17 @@ def unlearn(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
     def unlearned(stack: Stack) -> Ensemble:
         states = [weights_of(store, recipe.inputs["start"], stack.device) for recipe in stack.recipes]
         ensemble = stack.resumed(states, sisa=isinstance(method, Sisa))
-        method.unlearn(ensemble, stack.request())
+        method.unlearn(ensemble, stack.request(attacks(stack)))
         return ensemble
 
+    def attacks(stack: Stack) -> list[ShadowAttack]:
+        return [attack_of(store, recipe.inputs["shadow"]) for recipe in stack.recipes if method.attacked]
+
+    def results(stack: Stack, ensemble: Ensemble, seconds: float) -> list[Made]:
+        return observed(stack, ensemble, seconds, attacks(stack))
+
     for stack in stacks(store, recipes, alone=not method.stacks):
-        yield from _made(stack, unlearned)
+        yield from attempted(stack, unlearned, results)
 
 
 def sisa_full(method: Sisa, stack: Stack) -> Ensemble:
@@ -67,16 +73,3 @@ def method_of(store: Store, recipe: Recipe) -> Method:
         if "tuned" in recipe.inputs
         else method
     )
-
-
-def _made(stack: Stack, work: Callable[[Stack], Ensemble]) -> list[Made]:
-    try:
-        start = time.perf_counter()
-        ensemble = work(stack)
-        if stack.device == "cuda":
-            torch.cuda.synchronize()
-        return observed(stack, ensemble, time.perf_counter() - start)
-    except DamagedError:
-        raise
-    except (Exception, SystemExit) as error:  # a method's or a model's own fault: the other results stand
-        return [Made.raised(error)] * len(stack.recipes)

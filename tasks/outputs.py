@@ -1,11 +1,14 @@
 """A model's artifact: its weights, its accuracies, and the logits that every attack reads."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.audit.zhao import entanglement
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import State
@@ -21,7 +24,8 @@ _ATTACKED = ("forget", "peers", "test")
 _SCORED = {"retain": "retain", "forget": "members", "test": "test", "population": "population"}
 
 
-def observed(stack: Stack, ensemble: Ensemble, seconds: float) -> list[Made]:
+def observed(stack: Stack, ensemble: Ensemble, seconds: float, attacks: Sequence[ShadowAttack] = ()) -> list[Made]:
+    """`attacks` are those that the method stopped on, if it did."""
     processed, settings = ensemble.processed.copy(), stack.recipes[0].settings
     shares = processed / processed.sum() if processed.any() else np.full(len(ensemble), 1 / len(ensemble))
     parts = (*_ATTACKED, "population", "retain", "retain_probe", "members")
@@ -47,6 +51,8 @@ def observed(stack: Stack, ensemble: Ensemble, seconds: float) -> list[Made]:
         kept |= {} if audited else {f"embedding_{part}": each[i] for part, each in embeddings.items()}
         state = {name: value.cpu().contiguous() for name, value in ensemble.state(i).items()}
         facts = {"accuracy": accuracy, "processed": int(processed[i]), "entanglement": knotted.get(i)}
+        if attacks:
+            facts["redacted"] = float(np.mean(attacks[i](logits["members"][i], rows["members"].labels[i]) < 0))
         files = {WEIGHTS: safetensors.torch.save(state), OUTPUTS: safetensors.numpy.save(kept)}
         made.append(Made(facts, files, seconds * shares[i]))
     return made

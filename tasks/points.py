@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from unlearnlab._seeds import stream
 from unlearnlab.data.dataset import codes_of, features_of, levels_of
+from unlearnlab.data.images import images_of
 
 _POINTS = 1_500
 
@@ -14,7 +15,7 @@ _POINTS = 1_500
 def points(data: pa.Table) -> tuple[list[str], list[dict[str, Any]]]:
     """Up to three columns, continuous if possible: the first, the middle and the last, one of each role by default."""
     sample = data.take(stream("points").permutation(len(data))[:_POINTS])
-    features = features_of(sample)
+    features = _components(images_of(sample)) if "image" in data.column_names else features_of(sample)
     numeric = [field.name for field in features.schema if pa.types.is_floating(field.type)]
     continuous = [name for name in numeric if (features[name].drop_null().to_numpy() % 1).any()]
     names = next((each for each in (continuous, numeric) if len(each) > 1), features.column_names)
@@ -26,3 +27,11 @@ def points(data: pa.Table) -> tuple[list[str], list[dict[str, Any]]]:
         for axis, name in zip("xyz", axes, strict=False)
     }
     return axes, pa.table({"identity": sample["identity"], "label": sample["label"], **columns}).to_pylist()
+
+
+def _components(images: np.ndarray) -> pa.Table:
+    from sklearn.decomposition import PCA  # slow to import, and only images need it
+
+    flat = images.reshape(len(images), -1).astype(np.float32)
+    scores = PCA(min(3, *flat.shape), svd_solver="randomized", random_state=0).fit_transform(flat)
+    return pa.table({f"principal component {i}": each.astype(float) for i, each in enumerate(scores.T, start=1)})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.design import members_of
+from unlearnlab.audit.shadow import shadow_members
 from unlearnlab.data.dataset import codes_of, identities_of
 from unlearnlab.data.encode import Encoded, Encoder
 from unlearnlab.models.rows import Index
@@ -22,6 +24,7 @@ class Problem:
     encoded: Encoded
     part: NDArray[np.str_]  # [rows]: retain, forget, validation, test, peers or population
     person: Index  # [rows]
+    classes: list[str]
 
     def rows(self, part: str) -> Index:
         return self._rows[part]
@@ -30,10 +33,14 @@ class Problem:
     def _rows(self) -> dict[str, Index]:
         parts = ("retain", "forget", "validation", "test", "peers", "population")
         rows = {part: np.flatnonzero(self.part == part) for part in parts}
-        return rows | {
-            "candidates": np.concatenate([rows["forget"], rows["peers"]]),
-            "retain_probe": np.sort(stream("retain probe").permutation(rows["retain"])[:_RETAIN_PROBE]),
-        }
+        return (
+            rows
+            | {
+                "candidates": np.concatenate([rows["forget"], rows["peers"]]),
+                "pool": np.concatenate([rows["retain"], rows["validation"]]),  # what shadow models draw on
+                "retain_probe": np.sort(stream("retain probe").permutation(rows["retain"])[:_RETAIN_PROBE]),
+            }
+        )
 
     @cached_property
     def candidate(self) -> Index:
@@ -50,10 +57,16 @@ class Problem:
         return "population" if len(self.rows("population")) else "test"
 
     def members(self, members: str | dict[str, int]) -> Index:
-        """The rows that a model trains on besides retain, and then has to forget."""
+        """The rows that a model trains on besides retain, and then has to forget; or all of a shadow model's."""
         if isinstance(members, str):
             return self.rows("forget")[: None if members == "forget" else 0]
+        if "shadow" in members:
+            pool = self.rows("pool")
+            return pool[shadow_members(self.person[pool], stream(members["shadow"], "half"))]
         return self.rows("candidates")[members_of(self.candidates, **members)[self.candidate]]
+
+    def named(self, rows: Index) -> dict[str, NDArray[Any]]:
+        return {"identity": self.encoded.identity[rows], "label": np.array(self.classes)[self.encoded.label[rows]]}
 
 
 @lru_cache(maxsize=4)
@@ -66,4 +79,4 @@ def problem_of(store: Store, split: str) -> Problem:
         data = pa.concat_tables([data, fresh.drop_columns("part")])
         part = np.concatenate([part, fresh["part"].to_numpy().astype("<U10")])
     encoder = Encoder.model_validate_json(store.read(split, "encoder.json"))
-    return Problem(encoder.encode(data), part, identities_of(data)[1])
+    return Problem(encoder.encode(data), part, identities_of(data)[1], encoder.classes)

@@ -3,7 +3,7 @@
 import json
 import platform
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
@@ -70,6 +70,9 @@ class _Results:
             self._add_audit(plan.audit, standing)
         notes = [note for key in (data.fit, data.table) if key for note in self._facts(key)["notes"]]
         methods = self._methods(plan, notes)
+        notes += self._not_redacted(plan, standing)
+        if standing:
+            self._add_redactions(plan, notes)
         axes, sample = points(self._store.table(data.table, "data.parquet"))
         for point in sample:
             self._add("points", **point)
@@ -82,6 +85,7 @@ class _Results:
         failures = {}
         for method in plan.repeats[0].models:
             keys = [key for each in plan.repeats for key in (each.models[method], *each.mias[method].values())]
+            keys += [each.shadow_mias[method] for each in plan.repeats if each.shadow_mias]
             keys += plan.audit.results[method].values() if plan.audit else ()
             failures[method] = next((reason for key in keys if (reason := self._manifest(key).failure)), None)
         broken = next((control for control in ("gold", "full") if failures[control]), None)
@@ -100,10 +104,38 @@ class _Results:
             metrics[f"mia_accuracy{suffix}"] = ours
             metrics[f"forgetting_score{suffix}"] = abs(ours - 0.5)
             metrics[f"delta_forgetting_score{suffix}"] = abs(ours - 0.5) - abs(golds - 0.5)
+        metrics |= self._facts(repeat.shadow_mias[method]) if repeat.shadow_mias else {}
+        if stop := self._plan.recipes[repeat.models[method]].inputs.get("shadow"):
+            metrics |= {
+                "redacted": model.facts["redacted"],
+                "cost_of_attack": self._facts(stop)["processed"] / gold["processed"],
+            }
         metrics["tow"] = tow(model.facts["accuracy"], gold["accuracy"])
         if model.facts["entanglement"] is not None:
             metrics["entanglement"] = model.facts["entanglement"]
         return metrics | {"cost": model.facts["processed"] / gold["processed"], "seconds": model.seconds}
+
+    def _not_redacted(self, plan: CellPlan, standing: list[str]) -> Iterator[str]:
+        for method in standing:
+            shares = [self._facts(each.models[method]).get("redacted", 1) for each in plan.repeats]
+            if left := 1 - sum(shares) / len(shares):
+                yield f"{method} did not redact {left:.2%} of its points: its own attack still calls them in."
+
+    def _add_redactions(self, plan: CellPlan, notes: list[str]) -> None:
+        if plan.vulnerability and not self._manifest(plan.vulnerability).failure:
+            for point in self._store.table(plan.vulnerability, "points.parquet").to_pylist():
+                self._add("vulnerable", **point | {"row": point["row"] + 1})
+        if not (asked := plan.cell.study.redaction):
+            return
+        made = {repeat.seed: self._manifest(repeat.redaction) for repeat in plan.repeats if repeat.redaction}
+        if reason := next((each.failure for each in made.values() if each.failure), None):
+            self._add("failures", method="redaction", reason=reason)
+            return
+        for seed, each in made.items():
+            for row in each.facts["rows"]:
+                self._add("redactions", seed=seed, **row)
+        if (fewest := min(len(each.facts["rows"]) for each in made.values())) < asked.points:
+            notes.append(f"The attack detects only {fewest:,} training points, fewer than redaction.points.")
 
     def _add_audit(self, audit: AuditPlan, standing: list[str]) -> None:
         for method in standing:

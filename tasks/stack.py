@@ -1,6 +1,7 @@
 """Models that train or unlearn together, with the rows of each."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -8,14 +9,17 @@ from pydantic import TypeAdapter
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
+from unlearnlab.audit.shadow import ShadowAttack
+from unlearnlab.data.encode import Features
 from unlearnlab.methods.committee import Committee, memory_of
 from unlearnlab.methods.method import Request
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.models.settings import Model
-from unlearnlab.store.artifacts import Store
+from unlearnlab.store.artifacts import DamagedError, Store
 from unlearnlab.study.recipe import Recipe
+from unlearnlab.tasks.made import Made
 from unlearnlab.tasks.problem import Problem, problem_of
 
 _MODEL: TypeAdapter[Model] = TypeAdapter(Model)
@@ -48,8 +52,9 @@ class Stack:
         )
         return Rows.of(self.examples, [rows + start for rows, start in zip(own, self._starts, strict=True)])
 
-    def request(self) -> Request:
-        return Request(self.rows("retain"), self.rows("members"), self.rows("validation"), self.network, self.training)
+    def request(self, attacks: Sequence[ShadowAttack] = ()) -> Request:
+        rows = self.rows("retain"), self.rows("members"), self.rows("validation")
+        return Request(*rows, self.network, self.training, attacks)
 
     def fresh(self) -> Ensemble:
         return Ensemble.fresh(self.network, self.seeds, self.device)
@@ -94,9 +99,25 @@ def stacks(store: Store, recipes: Sequence[Recipe], alone: bool = False) -> Iter
         yield Stack(chosen, [problems[each.inputs["split"]] for each in chosen])
 
 
-def _room(recipe: Recipe, features: int, classes: int) -> int:
-    """A user's modules run one after another anyway; alone, one that raises takes no other with it."""
+def attempted(
+    stack: Stack, work: Callable[[Stack], Ensemble], results: Callable[[Stack, Ensemble, float], list[Made]]
+) -> list[Made]:
+    """The `results` of the ensemble that `work` gives, with the seconds that it took."""
+    try:
+        start = time.perf_counter()
+        ensemble = work(stack)
+        if stack.device == "cuda":
+            torch.cuda.synchronize()
+        return results(stack, ensemble, time.perf_counter() - start)
+    except DamagedError:
+        raise
+    except (Exception, SystemExit) as error:  # a method's or a model's own fault: the other results stand
+        return [Made.raised(error)] * len(stack.recipes)
+
+
+def _room(recipe: Recipe, features: Features, classes: int) -> int:
+    """Other modules run one after another anyway; alone, one that raises takes no other with it."""
     model = model_of(recipe)
-    if model.kind == "custom":
+    if model.kind != "mlp":
         return 1
     return max(1, _MAX_WEIGHTS[recipe.settings["device"]] // model.network(features, classes).layout.size)

@@ -16,6 +16,7 @@ from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
 from unlearnlab.tasks.models import method_of, sisa_full
 from unlearnlab.tasks.outputs import DIVERGED, weights_of
+from unlearnlab.tasks.shadows import attack_of
 from unlearnlab.tasks.stack import Stack, stacks
 
 _PARTS = ("forget", "retain_probe", "validation")  # never test
@@ -74,6 +75,8 @@ class _Bench:
     def __init__(self, store: Store, recipe: Recipe) -> None:
         self._store, self._recipe, self._method = store, recipe, method_of(store, recipe)
         self._fulls = [self._stored(key) for key in recipe.inputs["full"]]
+        shadows = zip(self._fulls, recipe.inputs.get("shadows", ()), strict=False)
+        self._attacks = {full.key: attack_of(store, key) for full, key in shadows}
         self._gold: dict[str, list[Probabilities]] = {}  # by split
         self._gold_rows: dict[str, int] = {}
         for stack in stacks(store, [self._stored(key) for key in recipe.inputs["gold"]]):
@@ -101,7 +104,8 @@ class _Bench:
         for stack in stacks(self._store, self._fulls, alone=not method.stacks):
             ensemble = sisa_full(method, stack) if isinstance(method, Sisa) else self._loaded(stack)
             ensemble.processed[:] = 0
-            method.unlearn(ensemble, stack.request())
+            attacks = [self._attacks[full.key] for full in stack.recipes if self._attacks]
+            method.unlearn(ensemble, stack.request(attacks))
             splits = [full.inputs["split"] for full in stack.recipes]
             costs += [
                 rows / self._gold_rows[split] for rows, split in zip(ensemble.processed.tolist(), splits, strict=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from pydantic import TypeAdapter
+from scipy.special import softmax
 
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Request
@@ -37,7 +38,12 @@ class Lab:
         numeric[list(poisoned)], label[list(poisoned)] = np.nan, (label[list(poisoned)] + 1) % 3
         examples = Examples([replace(self.data, numeric=numeric, label=label)])
         rows = (Rows.of(examples, part) for part in zip(*map(self.parts, seeds), strict=True))
-        return Request(*rows, self.network, TRAINING)
+        return Request(*rows, self.network, TRAINING, [self.attack] * len(seeds))
+
+    @staticmethod
+    def attack(logits, labels):
+        """Calls a row in if its class has over half of the probability."""
+        return softmax(logits, axis=1)[np.arange(len(labels)), labels] - 0.5
 
     def method(self, kind, **settings):
         return TypeAdapter(AnyMethod).validate_python({"kind": kind, **settings})

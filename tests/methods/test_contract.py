@@ -16,6 +16,7 @@ NEEDED = {
     "chain": {"steps": [{"kind": "neggrad"}, {"kind": "finetune"}]},
     "scrub": {"rewind": True},
     "ssd": {"alpha": 1},
+    "class_clown": {"lr": 0.01, "max_drop": 0.05},
 }
 
 
@@ -73,6 +74,7 @@ def test_its_ranges_hold_valid_settings(method):
     assert method.citation and method.__doc__
 
 
+@pytest.mark.filterwarnings("ignore:.*not redacted")
 def test_it_works_on_a_plain_module_without_the_pipeline(lab, method):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(0.1), nn.Linear(8, 3)).eval()

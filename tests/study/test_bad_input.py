@@ -49,6 +49,8 @@ def refusal(tiny, tmp_path, capsys):
         ({"sweep": {"data.kll": [1, 2]}}, ["data.kll", "'kl'"]),
         ({"sweep": {"data.kl": [1, -2]}}, ["in the cell data.kl=-2"]),
         ({"sweep": {"data.kl": list(range(1, 1002))}}, ["limit is 1,000"]),
+        ({"model": {"kind": "cnn"}}, ["model.kind", "this data is a table", "kind: mlp"]),
+        ({"methods": [{"kind": "class_clown", "max_drop": 0}], "split": {"validation": 0}}, ["split.validation"]),
         ({"seeds": [1, 1]}, ["seeds", "twice"]),
         ({"methods": [CUSTOM | {"function": "gone.py:f"}]}, ["methods.0.function", "gone.py"]),
         ({"methods": [CUSTOM | {"function": "mine.py:other"}]}, ["no function 'other'"]),

@@ -11,6 +11,7 @@ from unlearnlab.study.cells import cells_of
 from unlearnlab.study.planner import make_plan
 from unlearnlab.tasks.blocks import read_block, write_blocks
 
+STANDALONE = [name for name in presets.names() if "kind: images" not in presets.text(name)]
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("own-*.yaml"))
 
 
@@ -23,7 +24,7 @@ def new_steps(before, after):
     return Counter(recipe.step for key, recipe in plan_of(after).recipes.items() if key not in old)
 
 
-@pytest.mark.parametrize("study", [*presets.names(), *EXAMPLES], ids=lambda study: Path(study).stem)
+@pytest.mark.parametrize("study", [*STANDALONE, *EXAMPLES], ids=lambda study: Path(study).stem)
 def test_every_preset_and_example_is_a_study(study):
     plan = plan_of(study, {"seeds": 2})
     assert plan.name == Path(study).stem

@@ -7,9 +7,10 @@ import pytest
 from pyarrow import csv, parquet
 
 from unlearnlab._errors import InputError
-from unlearnlab.synthesis import SyntheticData, Truth, export
+from unlearnlab.synthesis import Truth, export
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import batches, sample
+from unlearnlab.synthesis.settings import SyntheticData
 
 SPEC = SyntheticData(
     attributes=[

@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from unlearnlab._errors import InputError
-from unlearnlab.synthesis import SyntheticData, Truth
+from unlearnlab.synthesis import Truth
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.objective import Objective
+from unlearnlab.synthesis.settings import SyntheticData
 
 ASYMMETRIC = [[0, 4, 6], [150, 0, 5], [300, 60, 0]]
 

@@ -9,10 +9,10 @@ from scipy import integrate, special, stats
 from threadpoolctl import threadpool_limits
 
 from unlearnlab._errors import InputError
-from unlearnlab.synthesis import SyntheticData
 from unlearnlab.synthesis import sample as sampling
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import batches, peers, population, sample
+from unlearnlab.synthesis.settings import SyntheticData
 
 ROLES = ["fixed", "stable", "standard"]
 

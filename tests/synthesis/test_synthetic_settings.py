@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from unlearnlab import synthesis
 from unlearnlab._settings import Settings
-from unlearnlab.synthesis import SyntheticData
+from unlearnlab.synthesis.settings import SyntheticData
 
 REGION = {"name": "region", "kind": "categorical", "values": ["north", "south"]}
 FAVORED = {**REGION, "favored": [{"label": 0, "value": "south"}]}

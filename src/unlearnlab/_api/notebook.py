@@ -1,7 +1,9 @@
 """One method on one module, without the pipeline."""
 
 import copy
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from unlearnlab._errors import InputError
+from unlearnlab._seeds import derive, stream
 from unlearnlab._settings import Settings
+from unlearnlab.audit.shadow import ShadowAttack, shadow_members
 from unlearnlab.data.encode import Encoded
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Request
@@ -20,6 +24,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.looped import LoopedModule, state_of
 from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.models.settings import Training
+from unlearnlab.models.trainer import fit
 from unlearnlab.study.errors import validated
 
 Data = Dataset[Any] | tuple[Any, Any]
@@ -44,8 +49,8 @@ def unlearn(
     """A copy of `model`, in evaluation mode, after the method of this kind with these `settings`.
 
     Each data set is a `Dataset` of `(x, y)` or a pair of arrays. `training` holds a study's `model` keys
-    (`epochs`, `lr`, ...), for `retrain` and `sisa`. Both use only the architecture of `model`, and `sisa`,
-    for which each row is a person, returns a committee of such models.
+    (`epochs`, `lr`, ...), for `retrain`, `sisa` and the shadow model of `class_clown`, which take only the
+    architecture of `model`. Each row counts as a person. `sisa` returns a committee of such models.
     """
     given = {"method": {"kind": method, **settings}, "training": dict(training or {})}
     arguments = validated(_Arguments, given, Path.cwd())
@@ -57,13 +62,26 @@ def unlearn(
     rows = [Rows.of(examples, [np.arange(bounds[i], bounds[i + 1])]) for i in range(3)]
     network = LoopedModule(module, examples.classes)
     request = Request(rows[0], rows[1], rows[2], network, arguments.training)
+    if arguments.method.attacked:
+        request = replace(request, attacks=[_shadow_attack(request, seed)])
     ensemble = Ensemble.of(network, [state_of(module)], [seed], str(examples.device))
     if isinstance(arguments.method, Sisa):
         arguments.method.train(ensemble, request)
     arguments.method.unlearn(ensemble, request)
     if not ensemble.weights.isfinite().all():
         raise FloatingPointError(f"{method} diverged; lower its learning rate or its steps")
+    for attack in request.attacks:
+        if left := int((attack(ensemble.logits(request.forget)[0], request.forget.labels[0]) >= 0).sum()):
+            warnings.warn(f"{left} of the forget rows were not redacted; raise max_epochs or lr", stacklevel=2)
     return ensemble.module(0).eval()
+
+
+def _shadow_attack(request: Request, seed: int) -> ShadowAttack:
+    pool = request.retain + request.validation
+    member = shadow_members(pool.index[0], stream(seed, "shadow"))
+    shadow = Ensemble.fresh(request.network, [derive(seed, "shadow")], str(pool.examples.device))
+    fit(shadow, pool.picked([np.flatnonzero(member)]), request.training.epochs, request.training)
+    return ShadowAttack.fit(shadow.logits(pool)[0], pool.labels[0], member)
 
 
 def _tensors(name: str, data: Data) -> tuple[Tensor, Tensor]:

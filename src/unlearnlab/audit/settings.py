@@ -32,6 +32,13 @@ class LossMia(Settings):
         return features
 
 
+class Shadow(Settings):
+    """A logistic regression per class, fitted on a shadow model's probabilities (Felps et al. 2020)."""
+
+    kind: Literal["shadow"] = "shadow"
+    models: int = Field(default=3, ge=1, le=1000, description="Independent attack models. No method stops on one.")
+
+
 class Lira(Settings):
     """The likelihood-ratio attack (Carlini et al. 2022), on unlearned models (Hayes et al. 2024)."""
 
@@ -62,7 +69,7 @@ class Distance(Settings):
     kind: Literal["distance"] = "distance"
 
 
-Attack = Annotated[LossMia | Lira | Rmia | TwoModel | Distance, Field(discriminator="kind")]
+Attack = Annotated[LossMia | Shadow | Lira | Rmia | TwoModel | Distance, Field(discriminator="kind")]
 
 
 class Audit(Settings):

@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from unlearnlab._settings import Settings
 from unlearnlab.data.dataset import codes_of, features_of, levels_of
+from unlearnlab.data.images import images_of
+
+Features = int | tuple[int, ...]  # the width of a row, or the shape of an image
 
 
 @dataclass(frozen=True)
 class Encoded:
     """A row's input is its `numeric` values, then zeros up to `features`, with a one at each of `hot`."""
 
-    numeric: NDArray[np.float32]  # [rows, numeric inputs]
+    numeric: NDArray[np.float32]  # [rows, numeric inputs], or [rows, channels, height, width]
     hot: NDArray[np.int64]  # [rows, text columns]
     label: NDArray[np.int64]
     identity: NDArray[np.object_]  # names
-    features: int
+    features: Features
     classes: int
 
 
@@ -38,6 +41,11 @@ class Encoder(Settings):
     @classmethod
     def fit(cls, data: pa.Table, retained: NDArray[np.bool_]) -> "Encoder":
         scales, categories = {}, {}
+        if "image" in data.column_names:
+            for channel, values in enumerate(images_of(data)[retained].swapaxes(0, 1)):
+                mean, deviation = values.mean(dtype=np.float64), values.std(dtype=np.float64) or 1.0
+                scales[f"channel {channel}"] = _Scale(mean=mean, deviation=deviation, gaps=False)
+            return cls(scales=scales, categories={}, classes=levels_of(data["label"]))
         features = features_of(data)
         for name, column in zip(features.column_names, features.columns, strict=True):
             if pa.types.is_string(column.type):
@@ -50,7 +58,17 @@ class Encoder(Settings):
         return cls(scales=scales, categories=categories, classes=levels_of(data["label"]))
 
     def encode(self, data: pa.Table) -> Encoded:
-        features = features_of(data)
+        numeric, hot, features = self._images(data) if "image" in data.column_names else self.inputs(features_of(data))
+        labels, names = codes_of(data["label"], self.classes), data["identity"].to_numpy()
+        return Encoded(numeric, hot, labels, names, features, len(self.classes))
+
+    def _images(self, data: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
+        images = images_of(data).astype(np.float32)
+        for channel, scale in enumerate(self.scales.values()):
+            images[:, channel] = (images[:, channel] - scale.mean) / scale.deviation
+        return images, np.zeros((len(images), 0), np.int64), images.shape[1:]
+
+    def inputs(self, features: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
         numeric, hot = [], []
         for name, scale in self.scales.items():
             values = (features[name].to_numpy() - scale.mean) / scale.deviation
@@ -61,11 +79,9 @@ class Encoder(Settings):
         for name, levels in self.categories.items():
             hot.append(width + codes_of(features[name], levels))
             width += len(levels) + (features[name].null_count > 0)
-        return Encoded(
-            numeric=np.array(numeric, np.float32).reshape(-1, len(data)).T.copy(),
-            hot=np.array(hot, np.int64).reshape(-1, len(data)).T.copy(),
-            label=codes_of(data["label"], self.classes),
-            identity=data["identity"].to_numpy(),
-            features=width,
-            classes=len(self.classes),
+        rows = len(features)
+        return (
+            np.array(numeric, np.float32).reshape(-1, rows).T.copy(),
+            np.array(hot, np.int64).reshape(-1, rows).T.copy(),
+            width,
         )

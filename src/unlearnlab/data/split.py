@@ -33,12 +33,16 @@ class Split(Settings):
             raise ValueError("validation and test leave nothing to train on; make their sum less than 1")
         return self
 
+    def beside(self, held_out: int) -> Self:
+        """The split of everyone else, where `held_out` identities came as a test set of their own."""
+        return self.model_copy(update={"test": 0}) if held_out else self
+
     def counts(self, identities: int) -> Counts:
         validation, test = _rounded(self.validation * identities), _rounded(self.test * identities)
         forget = _rounded(self.forget * (identities - validation - test))
         counts = Counts(identities - validation - test - forget, forget, validation, test)
-        for part in ("test", "forget", *(["validation"] if self.validation else [])):
-            if getattr(counts, part) < 1:
+        for part in ("test", "forget", "validation"):
+            if getattr(self, part) and getattr(counts, part) < 1:
                 raise InputError(
                     f"split.{part}: too few identities: a share of {getattr(self, part):g} with {identities} "
                     f"identities leaves the {part} set empty; use more identities, or raise split.{part}"

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from unlearnlab.methods.bad_teacher import BadTeacher
 from unlearnlab.methods.cf_k import CfK
+from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.custom import Custom
 from unlearnlab.methods.eu_k import EuK
 from unlearnlab.methods.finetune import Finetune
@@ -35,6 +36,7 @@ Step = (
     | EuK
     | L1Sparse
     | Fisher
+    | ClassClown
     | Retrain
     | Custom
 )
@@ -53,6 +55,10 @@ class Chain(Method):
     @property
     def stacks(self) -> bool:
         return all(step.stacks for step in self.steps)
+
+    @property
+    def attacked(self) -> bool:
+        return any(step.attacked for step in self.steps)
 
     def content(self) -> dict[str, Any]:
         return super().content() | {"steps": [step.content() for step in self.steps]}

@@ -1,14 +1,16 @@
 """What every method is, and what it is given."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from numpy.typing import NDArray
 from pydantic import Field, JsonValue, model_validator
 
 from unlearnlab._settings import Settings
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import Network
-from unlearnlab.models.rows import Rows
+from unlearnlab.models.rows import Index, Rows
 from unlearnlab.models.settings import Training
 
 
@@ -21,6 +23,8 @@ class Request:
     validation: Rows
     network: Network
     training: Training
+    # For a method that stops on an attack, one per model: from logits and labels to confidences, above 0 for "in".
+    attacks: Sequence[Callable[[NDArray[Any], Index], NDArray[Any]]] = ()
 
 
 class Range(Settings):
@@ -82,6 +86,11 @@ class Method(Settings):
     def stacks(self) -> bool:
         """Whether it takes many models at once. If not, it is given ensembles of one."""
         return True
+
+    @property
+    def attacked(self) -> bool:
+        """Whether it stops on an attack, which its request must then hold."""
+        return False
 
     def content(self) -> dict[str, Any]:
         """What its results depend on."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,8 @@ from unlearnlab.models.rows import Batch, Streams
 class StackedMlp:
     """Parameters are named as in the `nn.Sequential` that `module` builds."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
-        self._sizes = list(itertools.pairwise(widths))
+    def __init__(self, widths: Sequence[int], flattens: bool = False) -> None:
+        self._sizes, self._flattens = list(itertools.pairwise(widths)), flattens
         shapes: dict[str, tuple[int, ...]] = {}
         for layer, (fan_in, fan_out) in enumerate(self._sizes):
             shapes |= {f"{2 * layer}.weight": (fan_out, fan_in), f"{2 * layer}.bias": (fan_out,)}
@@ -49,13 +50,14 @@ class StackedMlp:
 
     def module(self, state: State) -> nn.Module:
         layers = [part for sizes in self._sizes for part in (nn.Linear(*sizes, device="meta"), nn.ReLU())]
-        module = nn.Sequential(*layers[:-1])
+        first: list[tuple[str, nn.Module]] = [("flatten", nn.Flatten())] if self._flattens else []
+        module = nn.Sequential(OrderedDict([*first, *((str(i), layer) for i, layer in enumerate(layers[:-1]))]))
         module.load_state_dict({name: value.clone() for name, value in state.items()}, assign=True)
         return module
 
     def activations(self, weights: Tensor, x: Tensor) -> list[Tensor]:
         """Every layer's input, then the logits. Each is [models, units, rows], the faster way round."""
-        values = [x.mT]
+        values = [x.flatten(2).mT]
         layers = self._layers(weights.detach())
         for depth, (weight, bias) in enumerate(layers, start=1):
             value = _product(weight, values[-1]).add_(bias.unsqueeze(2))

@@ -93,14 +93,18 @@ class Rows:
     def relabelled(self, labels: Sequence[Index]) -> "Rows":
         return Rows(self.examples, self.index, labels)
 
+    def picked(self, places: Sequence[Index]) -> "Rows":
+        return Rows(
+            self.examples,
+            [rows[own] for rows, own in zip(self.index, places, strict=True)],
+            [labels[own] for labels, own in zip(self.labels, places, strict=True)],
+        )
+
     def sample(self, sizes: int | Index, streams: Streams) -> "Rows":
         """At most `sizes` of each model's rows, without replacement."""
         wanted = np.broadcast_to(sizes, len(self.index))
-        picks = [rng.permutation(n)[:size] for n, size, rng in zip(self.sizes, wanted, streams, strict=True)]
-        return Rows(
-            self.examples,
-            [rows[pick] for rows, pick in zip(self.index, picks, strict=True)],
-            [labels[pick] for labels, pick in zip(self.labels, picks, strict=True)],
+        return self.picked(
+            [rng.permutation(n)[:size] for n, size, rng in zip(self.sizes, wanted, streams, strict=True)]
         )
 
     def epochs(self, epochs: float, size: int, streams: Streams) -> Iterator[Batch]:

@@ -1,13 +1,17 @@
 """The `model` key of a study."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, JsonValue
 from torch import nn
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.encode import Features
 from unlearnlab.models import code
+from unlearnlab.models.cnn import cnn
 from unlearnlab.models.looped import LoopedModule, seeded
 from unlearnlab.models.mlp import StackedMlp
 from unlearnlab.models.network import Network
@@ -31,12 +35,25 @@ class Mlp(Training):
     def widths(self) -> list[int]:
         return [self.width] * (_LINEAR_LAYERS[self.size] - 1) if self.hidden is None else self.hidden
 
-    def network(self, features: int, classes: int, device: str = "cpu") -> Network:
-        return StackedMlp([features, *self.widths, classes])
+    def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
+        return StackedMlp([int(np.prod(features)), *self.widths, classes], flattens=isinstance(features, tuple))
 
     def content(self) -> dict[str, Any]:
         """What the weights depend on."""
         return self.model_dump(exclude={"size", "width"}) | {"hidden": self.widths}
+
+
+class Cnn(Training):
+    kind: Literal["cnn"] = "cnn"
+    epochs: int = Field(25, ge=1, le=100_000, description="Passes over the training images.")
+
+    def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
+        assert isinstance(features, tuple)
+        with seeded(0):
+            return LoopedModule(cnn(features, classes).to(device), classes, partial(cnn, features, classes))
+
+    def content(self) -> dict[str, Any]:
+        return self.model_dump()
 
 
 class CustomModel(Training):
@@ -44,7 +61,7 @@ class CustomModel(Training):
     factory: code.Reference = Field(description="file.py:build, where build(features, classes) gives a module.")
     params: dict[str, JsonValue] = Field({}, description="Further keyword arguments for the factory.")
 
-    def network(self, features: int, classes: int, device: str = "cpu") -> Network:
+    def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
         factory = code.load(self.factory)
 
         def build() -> nn.Module:
@@ -60,7 +77,7 @@ class CustomModel(Training):
         return self.model_dump() | {"factory": code.fingerprint(self.factory)}
 
 
-Model = Annotated[Mlp | CustomModel, Field(discriminator="kind")]
+Model = Annotated[Mlp | Cnn | CustomModel, Field(discriminator="kind")]
 
 
 def choose_device(device: str) -> str:

@@ -28,6 +28,7 @@ methods:
   - eu_k
   - l1_sparse
   - fisher
+  - class_clown
   - sisa
   - retrain
 tune: {trials: 20, max_cost: 0.25}

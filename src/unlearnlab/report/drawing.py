@@ -81,8 +81,8 @@ def looks(methods: Sequence[str], **changes: str) -> dict[str, Look]:
     return {method: {**(found.get(method) or controls[method]), **changes} for method in methods}
 
 
-def legend(figure: Figure, entries: dict[str, Look]) -> None:
-    names = [label(name, 24) for name in entries]
+def legend(figure: Figure, entries: dict[str, Look], width: int = 24) -> None:
+    names = [label(name, width) for name in entries]
     inches = [0.6 + 0.07 * len(name) for name in names]
     columns = len(names) if sum(inches) < figure.get_figwidth() else max(1, int(figure.get_figwidth() / max(inches)))
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))

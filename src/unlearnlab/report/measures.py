@@ -30,6 +30,11 @@ _OTHERS = (
     Measure("entanglement", "Entanglement", _KNOT, "none"),
     Measure("cost", "Cost", _COST, "far below 1"),
     Measure("seconds", "Seconds", "One model's share of its stack's time, when it was computed.", "low"),
+    Measure("shadow_detected", "Detected", "The share of forget rows that independent shadow attacks call in.", _GOLD),
+    Measure("shadow_confidence", "Shadow confidence", "Their mean log-odds that a forget row is in.", _GOLD, 0),
+    Measure("shadow_accuracy", "Shadow accuracy", "Their balanced accuracy on forget and test rows.", _GOLD, 0.5),
+    Measure("redacted", "Redacted", "The share of forget rows that the method's own attack calls out.", "1"),
+    Measure("cost_of_attack", "Cost of attack", "Training that attack's shadow model, once, over Gold's cost.", "low"),
     Measure("utility_row_accuracy", "Audit accuracy", "The audit's models' accuracy on unseen people.", _GOLD),
     Measure("utility_row_accuracy_difference", "Accuracy less Gold's", "The same, less Gold's.", "0 or more", 0),
     Measure("utility_row_cost", "Audit cost", _COST, "far below 1"),
@@ -66,6 +71,33 @@ _OTHERS = (
 )
 
 
+_OF_REDACTION = (
+    Measure("redaction_redacted", "Points out", "The share of points that end below 0 on the stopping attack.", "1"),
+    *(
+        Measure(
+            f"redaction_{name}_in",
+            f"In for {name.title()}",
+            f"The share that most independent attacks find in {model}.",
+            ideal,
+        )
+        for name, model, ideal in (
+            ("target", "Full", "1, or they show little"),
+            ("remove", "a model trained without them", "0"),
+            ("redact", "the redacted model", "as for Remove"),
+        )
+    ),
+    Measure("redaction_confidence", "Confidence after", "The stopping attack's log-odds that it is in.", "below 0", 0),
+    Measure("redaction_epochs", "Epochs", "Poisoned steps until the points were out, re-checks aside.", "few"),
+    Measure("redaction_accuracy", "Accuracy after", "Test accuracy after the redaction.", "Full's"),
+    Measure("redaction_accuracy_change", "Accuracy change", "That, less Full's.", "0", 0),
+    Measure("redaction_returned", "Came back", "Times that a redacted point was found in again.", "0"),
+    Measure("redaction_recovered", "Recoveries", "Times that accuracy fell below the floor.", "0"),
+    Measure("redaction_seconds", "Seconds to redact", "With re-checks and recovery, without the shadow model.", "low"),
+    Measure("redaction_speedup", "Times faster", "The time of training Full, over that of one redaction.", "high"),
+    Measure("redaction_cost", "Redaction cost", "Rows passed through the network, over Full's training.", "low"),
+)
+
+
 def _of_attack(attack: str, level: str) -> tuple[Measure, Measure]:
     unit, exact = {"row": "row", "identity": "person"}[level], attack != "two_model"
     return (
@@ -86,7 +118,7 @@ def _of_attack(attack: str, level: str) -> tuple[Measure, Measure]:
 
 
 _ATTACKS = (_of_attack(attack, level) for attack in ("lira", "rmia", "two_model") for level in ("identity", "row"))
-MEASURES = {each.key: each for group in (_OF_LOSS_MIA, _OTHERS, *_ATTACKS) for each in group}
+MEASURES = {each.key: each for group in (_OF_LOSS_MIA, _OTHERS, _OF_REDACTION, *_ATTACKS) for each in group}
 
 
 def measure(key: str) -> Measure:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unlearnlab.store.record import Record
+from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import Mean, over_seeds
 
 
@@ -16,8 +17,9 @@ class Numbers:
         for row in record.rows("audits"):
             own = self.of.setdefault((row["cell"], row["method"]), {})
             own["{attack}_{level}_{metric}".format(**row)] = Mean(row["value"], row["low"], row["high"])
+        self.redactions = redaction_means(record)
         self.methods = list(dict.fromkeys(method for _, method in self.of))
-        self.keys = list(dict.fromkeys(key for own in self.of.values() for key in own))
+        self.keys = list(dict.fromkeys(key for own in (*self.of.values(), *self.redactions.values()) for key in own))
 
     def get(self, cell: str, method: str, key: str) -> Mean | None:
         return self.of.get((cell, method), {}).get(key)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unlearnlab.report import drawing, exposure, rankings, tables, truth
+from unlearnlab.report import drawing, exposure, rankings, redactions, tables, truth
 from unlearnlab.report.drawing import Picture
 from unlearnlab.report.files import replace_files
 from unlearnlab.report.numbers import Numbers
@@ -30,10 +30,11 @@ def write_report(record: Record, folder: Path) -> Path:
 
 def _sections(n: Numbers) -> Iterator[tuple[str, list[Block | None]]]:
     yield "Verdicts", [rankings.summary(n), tables.verdicts(n)]
+    yield "Redaction", [redactions.summary(n), redactions.by_setting(n), redactions.judged(n), redactions.sequence(n)]
     yield "Comparison", [rankings.comparison(n), tables.comparison(n), tables.further(n)]
     yield "Across the sweep", [*sweeps(n)]
     yield "Attacks", [exposure.roc(n), tables.attacks(n)]
-    yield "Who stays exposed", [exposure.identities(n), tables.exposed(n)]
+    yield "Who stays exposed", [exposure.identities(n), tables.exposed(n), redactions.points(n), redactions.people(n)]
     yield "What leakage goes with", [rankings.tradeoff(n), tables.utility(n), rankings.entanglement(n)]
     yield "Measures that decide no verdict", [tables.two_model(n), tables.distances(n)]
     yield "Data", [scatter(n), truth.datasets(n), truth.constraints(n), truth.divergences(n), truth.means(n)]

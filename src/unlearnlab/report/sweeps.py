@@ -25,7 +25,8 @@ def sweeps(numbers: Numbers) -> Iterator[Picture]:
     cells = numbers.record.cells
     counts = {key: len({_text(cell.values[key]) for cell in cells}) for key in cells[0].values}
     swept = sorted((key for key, count in counts.items() if count > 1), key=lambda key: -counts[key])
-    leakage = [*numbers.leakage[:1], *numbers.present("delta_forgetting_score")]
+    swept = [key for key in swept if not key.startswith("redaction.")]  # which changes no model of the study
+    leakage = [*numbers.leakage[:1], *numbers.present("delta_forgetting_score", "shadow_detected")]
     for place, key in enumerate(swept[:_KEYS]):
         for name in leakage + ([] if place else numbers.present("mia_accuracy", "accuracy_test")):
             yield _against(numbers, name, key)
@@ -43,11 +44,11 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
     seeds = numbers.grouped("datasets", "cell")
     for title, axes in zip(titles, panels, strict=False):
         cells = groups[title]
-        places = _places(axes, [cell.values[key] for cell in cells], columns)
+        places = places_of(axes, [cell.values[key] for cell in cells], columns)
         for method in numbers.methods:
-            _line(axes, places, [numbers.get(cell.label, method, name) for cell in cells], looks[method])
+            line(axes, places, [numbers.get(cell.label, method, name) for cell in cells], looks[method])
         if name == "accuracy_test" and any(best := [bayes_accuracy(seeds[cell.label,]) for cell in cells]):
-            _line(axes, places, best, looks.setdefault(*_BAYES))
+            line(axes, places, best, looks.setdefault(*_BAYES))
         drawing.reference(axes, measure(name).chance)
         axes.set(title=label(title, 90 // columns + 4, 3), xlabel=label(key, 40))
     for axes in panels[len(titles) :]:
@@ -61,7 +62,7 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
     return Picture.of(f"{name}_by_{slug(key.replace('.', '_'))}", caption, figure)
 
 
-def _places(axes: Axes, values: list[Any], columns: int) -> list[float]:
+def places_of(axes: Axes, values: list[Any], columns: int) -> list[float]:
     if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
         drawing.scale_x(axes, values)
         return list(values)
@@ -73,7 +74,7 @@ def _places(axes: Axes, values: list[Any], columns: int) -> list[float]:
     return list(range(len(values)))
 
 
-def _line(axes: Axes, places: list[float], means: list[Mean | None], look: dict[str, Any]) -> None:
+def line(axes: Axes, places: list[float], means: list[Mean | None], look: dict[str, Any]) -> None:
     """A cell in which the method failed leaves a gap."""
     points = sorted(zip(places, means, strict=True), key=lambda point: point[0])
     filled = [mean or Mean(math.nan, None, None) for _, mean in points]

@@ -64,6 +64,8 @@ def shown(entry: Entry) -> tuple[str, str]:
 def _number(value: float | None) -> str:
     if value is None or math.isnan(value):
         return ""
+    if 1e-9 < abs(value) < 5e-4:  # a small cost is not none
+        return f"{value:.1e}".replace("-", "−")
     text = f"{value:,}" if isinstance(value, int) else f"{value:.3f}" if abs(value) < 1e5 else f"{value:.3g}"
     return "0.000" if text == "-0.000" else text.replace("-", "−")
 

@@ -27,7 +27,9 @@ def verdicts(numbers: Numbers) -> Table:
 
 
 def comparison(numbers: Numbers) -> Table:
-    keys = numbers.present("accuracy_test", "accuracy_retain", "accuracy_forget", *_LOSS_MIA, "cost")
+    keys = numbers.present(
+        "accuracy_test", "accuracy_retain", "accuracy_forget", *_LOSS_MIA, "shadow_detected", "redacted", "cost"
+    )
     counts = sorted({len(rows) for rows in numbers.grouped("datasets", "cell").values()})
     caption = f"Means over {' or '.join(map(str, counts))} seeds, with Student's 95% intervals."
     if any(cell.settings["data"].get("fixed_dataset", True) for cell in numbers.record.cells):
@@ -38,6 +40,7 @@ def comparison(numbers: Numbers) -> Table:
 def further(numbers: Numbers) -> Table:
     named = [key for key in numbers.starting(*_LOSS_MIA) if key not in _LOSS_MIA]
     keys = [*numbers.present("accuracy_population", "tow", "entanglement", "seconds"), *named]
+    keys += numbers.present("shadow_confidence", "shadow_accuracy", "cost_of_attack")
     return _estimates(numbers, "further", "Further measures over the same seeds.", keys)
 
 

@@ -1,7 +1,9 @@
 """The comparison that `run` prints."""
 
+from unlearnlab.report.measures import measure
 from unlearnlab.report.text import aligned, printable
 from unlearnlab.store.record import Record
+from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import Mean, over_seeds
 
 _METRICS = {
@@ -10,6 +12,7 @@ _METRICS = {
     "accuracy_forget": "forget acc",
     "mia_accuracy": "MIA acc",
     "delta_forgetting_score": "Δ forgetting",
+    "shadow_detected": "shadow detected",
 }
 _AUDITS = {
     ("lira", "identity", "auc"): "lira identity AUC",
@@ -25,7 +28,8 @@ _UNDECIDING = {
 
 def as_text(record: Record) -> str:
     swept = ["cell"] if record.cells[0].label else []
-    return "\n\n".join(filter(None, [_comparison(record, swept), *_audits(record, swept), _remarks(record)])) + "\n"
+    parts = [_comparison(record, swept), *_audits(record, swept), _redactions(record, swept), _remarks(record)]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _comparison(record: Record, swept: list[str]) -> str:
@@ -70,6 +74,14 @@ def _audits(record: Record, swept: list[str]) -> list[str]:
             ]
             tables.append(f"{title}\n" + aligned([*swept, "method", *words, *map(columns.__getitem__, shown)], lines))
     return tables
+
+
+def _redactions(record: Record, swept: list[str]) -> str:
+    cells = redaction_means(record)
+    keys = [key for key in dict.fromkeys(key for own in cells.values() for key in own) if key != "redaction_cost"]
+    lines = [[*[cell] * len(swept), *(_spread(own.get(key)) for key in keys)] for cell, own in cells.items()]
+    header = [*swept, *(measure(key).title.lower() for key in keys)]
+    return "Redaction: means for one point, or totals for a sequence.\n" + aligned(header, lines) if cells else ""
 
 
 def _remarks(record: Record) -> str:

@@ -18,6 +18,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from unlearnlab.store.home import Home
 from unlearnlab.store.record import CellRecord, Record
+from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
 
 _KEY = "unlearnlab.content"
@@ -89,7 +90,8 @@ def _children(record: Record) -> Iterator[tuple[str, dict[str, Any], dict[str, s
 def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:
     """Means under the metrics' own names; intervals, single seeds and audits in sections of their own."""
     numbers: dict[tuple[str, str], _Numbers] = defaultdict(list)
-    for key, means in over_seeds(record).items():
+    redactions = {(cell, "redaction"): means for cell, means in redaction_means(record).items()}
+    for key, means in (over_seeds(record) | redactions).items():
         for name, mean in means.items():
             numbers[key] += [
                 (name, mean.value, 0),

@@ -16,7 +16,7 @@ from unlearnlab.store.keys import slug
 
 
 def _schema(columns: str) -> pa.Schema:
-    kinds = {"": pa.string(), "int": pa.int64(), "float": pa.float64()}
+    kinds = {"": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
     parts = (column.partition(":") for column in f"study cell {columns}".split())
     return pa.schema([(name, kinds[kind]) for name, _, kind in parts])
 
@@ -32,6 +32,12 @@ SCHEMAS = {
     "exposures": _schema("method attack identity rows:int auc:float"),
     "trials": _schema("method trial:int settings distance:float cost:float outcome"),
     "points": _schema("identity label x:float y:float z:float"),
+    "vulnerable": _schema("row:int identity label part confidence:float"),
+    "redactions": _schema(
+        "seed:int turn:int identity label redacted:bool epochs:int confidence_before:float confidence_after:float "
+        "accuracy_before:float accuracy:float returned:int recovered:bool seconds:float training_seconds:float "
+        "cost:float target:float remove:float redact:float target_in:float remove_in:float redact_in:float"
+    ),
 }
 
 

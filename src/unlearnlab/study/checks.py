@@ -10,20 +10,30 @@ from pydantic import ValidationError
 
 from unlearnlab._errors import InputError
 from unlearnlab.audit.design import MIN_CANDIDATES
-from unlearnlab.data.table import TableData
 from unlearnlab.methods.catalog import Chain
+from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.custom import Custom
 from unlearnlab.methods.method import Method
+from unlearnlab.methods.redactor import Redacting
 from unlearnlab.methods.scrub import Scrub
 from unlearnlab.models import code
-from unlearnlab.models.settings import CustomModel
+from unlearnlab.models.cnn import MIN_SIDE
+from unlearnlab.models.settings import Cnn, CustomModel
 from unlearnlab.study.errors import explained
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Source
+from unlearnlab.synthesis.settings import SyntheticData
 
 
 def check(study: Study, source: Source) -> None:
     _check_identities(study, source)
+    if isinstance(study.model, Cnn) and source.shape is None:
+        raise InputError("model.kind: cnn slides filters over images, and this data is a table; use kind: mlp")
+    if isinstance(study.model, Cnn) and source.shape and min(source.shape) < MIN_SIDE:
+        sides = " × ".join(map(str, source.shape))
+        raise InputError(f"model.kind: cnn's filters leave nothing of a {sides} image; set data.size to {MIN_SIDE}")
+    if study.redaction:
+        _check_recovery("redaction.method", study.redaction.method, study, source)
     if isinstance(study.model, CustomModel):
         _check_function("model.factory", study.model.factory, 2, study.model.params)
     for place, method in enumerate(study.methods):
@@ -33,11 +43,22 @@ def check(study: Study, source: Source) -> None:
                 _check_function(f"methods.{place}.function", step.function, 4, step.params)
             if isinstance(step, Scrub) and step.rewind and not study.split.validation:
                 raise InputError(f"methods.{place}.rewind: it needs validation rows; raise split.validation")
+            if isinstance(step, ClassClown):
+                _check_recovery(f"methods.{place}", step, study, source)
+
+
+def _check_recovery(key: str, settings: Redacting, study: Study, source: Source) -> None:
+    needed = settings.recovers * (1 + (settings.recover_on == "new"))
+    if study.split.beside(source.held_out).counts(len(source.temperatures)).validation < needed:
+        raise InputError(
+            f"{key}: recovery needs at least {needed} of the identities for validation; raise split.validation"
+        )
 
 
 def _check_identities(study: Study, source: Source) -> None:
-    study.split.eligible(source.temperatures)
-    counts, table = study.split.counts(len(source.temperatures)), isinstance(study.data, TableData)
+    split, table = study.split.beside(source.held_out), not isinstance(study.data, SyntheticData)
+    split.eligible(source.temperatures)
+    counts = split.counts(len(source.temperatures))
     if study.audited and 2 * counts.forget < MIN_CANDIDATES:
         raise InputError(
             f"split.forget: too few identities: an audit needs {MIN_CANDIDATES} candidates, twice the forget "
@@ -55,7 +76,7 @@ def _check_identities(study: Study, source: Source) -> None:
         )
     one_row_each = source.rows == len(source.temperatures)
     for attack in study.loss_mias.values():
-        unseen = counts.forget if attack.matched and not table else counts.test
+        unseen = counts.forget if attack.matched and not table else counts.test + source.held_out
         if (attack.matched or one_row_each) and min(counts.forget, unseen) < 2:
             raise InputError(
                 f"split.{'forget' if counts.forget < 2 else 'test'}: too few identities: loss_mia's folds need "

@@ -24,6 +24,8 @@ class Repeat:
     data: Data
     models: dict[str, str]
     mias: dict[str, dict[str, str]]  # method → metric suffix → key
+    shadow_mias: dict[str, str]  # method → key
+    redaction: str | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class CellPlan:
     repeats: list[Repeat]
     audit: AuditPlan | None
     tuned: dict[str, str]  # method → key
+    vulnerability: str | None  # of the first seed's Full
 
 
 @dataclass

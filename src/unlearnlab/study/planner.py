@@ -11,7 +11,7 @@ import torch
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
 from unlearnlab.audit.settings import Audit
-from unlearnlab.data.table import TableData
+from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.models.settings import choose_device
@@ -21,8 +21,10 @@ from unlearnlab.study.checks import check
 from unlearnlab.study.document import Document
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
 from unlearnlab.study.recipe import Recipe
+from unlearnlab.study.redaction import Redaction
 from unlearnlab.study.settings import FIRST_TUNING_SEED, Tune
 from unlearnlab.study.sources import source_of
+from unlearnlab.synthesis.settings import SyntheticData
 
 MAX_ARTIFACTS = 500_000
 TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
@@ -60,7 +62,12 @@ class _CellPlanner:
 
     def planned(self) -> CellPlan:
         repeats = [self._repeat(seed) for seed in self._study.seed_list]
-        return CellPlan(self._cell, repeats, self._audit() if self._study.audited else None, self._tuned)
+        audit = self._audit() if self._study.audited else None
+        judges = self._judges(repeats[0].data.split, self._study.shadows)
+        if self._study.redaction and not judges:
+            judges = [self._shadow(repeats[0].data.split, 0)]
+        ranked = self._vulnerability(repeats[0].models["full"], judges) if judges else None
+        return CellPlan(self._cell, repeats, audit, self._tuned, ranked)
 
     def _add(self, recipe: Recipe) -> str:
         self._plan.recipes.setdefault(recipe.key, recipe)
@@ -72,9 +79,9 @@ class _CellPlanner:
     def _data(self, seed: int, reserve: bool = False, tuning: bool = False) -> Data:
         data, split = self._study.data, {"split": self._study.split.model_dump(), "seed": seed}
         spec = data.model_dump(mode="json", exclude={"fixed_dataset"})
-        if isinstance(data, TableData):
-            path = spec.pop("path")
-            table = self._add(Recipe("load", {"data": spec, "file": self._source.digest}, given={"path": path}))
+        if not isinstance(data, SyntheticData):
+            paths = {key: spec.pop(key) for key in ("path", "test_path") if key in spec}
+            table = self._add(Recipe("load", {"data": spec, "file": self._source.digest}, given=paths))
             split |= {"reserve": reserve, "spare": self._first if tuning else None}
             return Data(None, table, self._add(Recipe("split", split, {"table": table})))
         # Tuning draws other people, and from the same Gaussians where the evaluation has only one set.
@@ -86,6 +93,32 @@ class _CellPlanner:
     def _model(self, data: Data, seed: int, members: Members, audited: bool = False) -> Recipe:
         settings = self._training | {"seed": seed, "members": members, "audited": audited}
         return Recipe("train", settings, {"split": data.split}, self._given, digest_of(self._training))
+
+    def _shadow(self, split: str, number: int) -> str:
+        """Attack 0 is the one that methods stop on. Those that judge are numbered from 1."""
+        seed = derive(self._plan.recipes[split].settings["seed"], "shadow", number)
+        settings = self._training | {"seed": seed, "members": {"shadow": seed}}
+        return self._add(Recipe("shadow", settings, {"split": split}, self._given, digest_of(self._training)))
+
+    def _judges(self, split: str, count: int) -> list[str]:
+        return [self._shadow(split, number) for number in range(1, count + 1)]
+
+    def _on_full(self, step: str, full: str, settings: dict[str, Any], **inputs: Any) -> str:
+        start = self._plan.recipes[full]
+        return self._add(Recipe(step, start.settings | settings, start.inputs | inputs | {"full": full}, self._given))
+
+    def _vulnerability(self, full: str, shadows: list[str]) -> str:
+        return self._on_full("vulnerability", full, {}, shadows=shadows)
+
+    def _redaction(self, redaction: Redaction, data: Data, seed: int, full: str) -> str:
+        stop = self._shadow(data.split, 0)
+        inputs = {"vulnerability": self._vulnerability(full, [stop])}
+        if redaction.remove:
+            points = {"redaction": redaction.model_dump(include={"points", "choose"}), "choice": seed}
+            inputs["remove"] = self._on_full("remove", full, points | {"seed": derive(seed, "remove")}, **inputs)
+        settings = {"redaction": redaction.model_dump(), "choice": seed, "method_version": ClassClown.version}
+        judges = self._judges(data.split, redaction.attacks)
+        return self._on_full("redact", full, settings, shadow=stop, judges=judges, **inputs)
 
     def _applying(self, method: Method, step: str, model: Recipe, inputs: dict[str, str]) -> Recipe:
         """`method` on the data, members and seed of `model`."""
@@ -102,6 +135,7 @@ class _CellPlanner:
             if isinstance(method, Sisa):
                 models[_reference(method)] = self._add(self._applying(method, "train_sisa", full, {}))
             start = {"start": models[_reference(method)]}
+            start |= {"shadow": self._shadow(full.inputs["split"], 0)} if method.attacked else {}
             models[method.label] = self._add(self._applying(method, "unlearn", full, start))
         return models
 
@@ -119,7 +153,12 @@ class _CellPlanner:
 
         attacks = {suffix: each.model_dump(exclude={"name"}) for suffix, each in self._study.loss_mias.items()}
         mias = {name: {suffix: attacked(key, each) for suffix, each in attacks.items()} for name, key in models.items()}
-        return Repeat(seed, data, models, mias)
+        inputs = {"split": data.split, "shadows": self._judges(data.split, self._study.shadows)}
+        judged = models.items() if inputs["shadows"] else ()
+        shadow_mias = {name: self._add(Recipe("shadow_mia", {}, inputs | {"model": key})) for name, key in judged}
+        asked = self._study.redaction
+        redaction = self._redaction(asked, data, seed, models["full"]) if asked else None
+        return Repeat(seed, data, models, mias, shadow_mias, redaction)
 
     def _audit(self) -> AuditPlan:
         audit, seed, data = self._study.audit or Audit(), self._first, self._data(self._first, reserve=True)
@@ -167,19 +206,20 @@ class _CellPlanner:
             ranges = {name: each.model_dump() for name, each in method.searched().items()}
             search = {"method": self._contents[method.label], "ranges": ranges, **tune.model_dump()}
             given = self._given | {"method": method.model_dump(mode="json", exclude={"ranges"})}
-            tuned[method.label] = self._add(
-                Recipe("tune", self._training | search, {"full": fulls, "gold": golds}, given)
-            )
+            inputs = {"full": fulls, "gold": golds}
+            if method.attacked:
+                inputs["shadows"] = [self._shadow(self._plan.recipes[full].inputs["split"], 0) for full in fulls]
+            tuned[method.label] = self._add(Recipe("tune", self._training | search, inputs, given))
         return tuned
 
     def _tuning_seeds(self, count: int) -> list[int]:
         """Seeds that no evaluation can have. On a table, their forget sets are none of the evaluation's."""
         seeds, split, people = (
             itertools.count(FIRST_TUNING_SEED),
-            self._study.split,
+            self._study.split.beside(self._source.held_out),
             self._source.temperatures,
         )
-        if not isinstance(self._study.data, TableData):
+        if isinstance(self._study.data, SyntheticData):
             return list(itertools.islice(seeds, count))
 
         def forgotten(seed: int, spare: int | None = None) -> bytes:

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from unlearnlab._settings import Settings
-from unlearnlab.audit.settings import Attack, Audit, Lira, LossMia, Rmia
+from unlearnlab.audit.settings import Attack, Audit, Lira, LossMia, Rmia, Shadow
+from unlearnlab.data.images import ImageData
 from unlearnlab.data.split import Split
 from unlearnlab.data.table import TableData
 from unlearnlab.methods.catalog import AnyMethod
@@ -15,6 +16,7 @@ from unlearnlab.methods.finetune import Finetune
 from unlearnlab.methods.neggrad import NegGrad
 from unlearnlab.methods.neggrad_plus import NegGradPlus
 from unlearnlab.models.settings import Mlp, Model
+from unlearnlab.study.redaction import Redaction
 from unlearnlab.synthesis.settings import SyntheticData
 
 MAX_SEEDS = 10_000
@@ -33,7 +35,7 @@ class Tune(Settings):
 class Study(Settings):
     name: str = Field(min_length=1, max_length=200, description="Names the study in the record and in MLflow.")
     description: str = Field("", description="A sentence for the report.")
-    data: Annotated[SyntheticData | TableData, Field(discriminator="kind")]
+    data: Annotated[SyntheticData | TableData | ImageData, Field(discriminator="kind")]
     split: Split = Split()
     model: Model = Mlp()
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA where there is one.")
@@ -41,6 +43,7 @@ class Study(Settings):
     attacks: list[Attack] = Field([LossMia()], max_length=50)
     audit: Audit | None = Field(None, description="Sizes the audit. Given without an audit's attack, it runs lira.")
     tune: Tune | None = Field(None, description="Search each method's ranges before it is evaluated.")
+    redaction: Redaction | None = Field(None, description="Class Clown on chosen points of Full.")
     seeds: (
         Annotated[int, Field(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)]
     ) = Field(3, description="How many seeds, counted from 0, or a list of them.")
@@ -60,8 +63,12 @@ class Study(Settings):
 
     @property
     def audited(self) -> list[Attack]:
-        attacks: list[Attack] = [attack for attack in self.attacks if not isinstance(attack, LossMia)]
+        attacks: list[Attack] = [attack for attack in self.attacks if not isinstance(attack, LossMia | Shadow)]
         return [Lira()] if self.audit and not attacks else attacks
+
+    @property
+    def shadows(self) -> int:
+        return sum(attack.models for attack in self.attacks if isinstance(attack, Shadow))
 
     @property
     def deciding(self) -> list[Lira | Rmia]:
@@ -79,9 +86,10 @@ class Study(Settings):
     @field_validator("data")
     @classmethod
     def _path_is_relative_to_the_file(cls, data: Any, info: ValidationInfo) -> Any:
-        if isinstance(data, TableData) and info.context:
-            return data.model_copy(update={"path": info.context["folder"] / Path(data.path).expanduser()})
-        return data
+        if not info.context:
+            return data
+        paths = {key: path.expanduser() for key, path in data if isinstance(path, Path)}
+        return data.model_copy(update={key: info.context["folder"] / path for key, path in paths.items()})
 
     @field_validator("methods", "attacks", mode="before")
     @classmethod
@@ -93,12 +101,12 @@ class Study(Settings):
     @model_validator(mode="after")
     def _nothing_repeats(self) -> Self:
         starts = [f"{method.label}_full" for method in self.methods if method.kind == "sisa"]
-        if name := _repeated([*CONTROLS, *starts, *(method.label for method in self.methods)]):
+        if name := _repeated([*CONTROLS, "redaction", *starts, *(method.label for method in self.methods)]):
             raise ValueError(f"methods: the name {name!r} is taken; give the method another with `name:`")
         later = [attack for attack in self.attacks if isinstance(attack, LossMia)][1:]
         if name := _repeated([_suffix(attack) for attack in later]):
             raise ValueError(f"attacks: two of loss_mia are both called {name[1:]!r}; give one a `name:`")
-        if name := _repeated([attack.kind for attack in self.audited]):
+        if name := _repeated([attack.kind for attack in self.attacks if not isinstance(attack, LossMia)]):
             raise ValueError(f"attacks: {name} is listed twice; keep one")
         if name := _repeated([str(seed) for seed in self.seed_list]):
             raise ValueError(f"seeds: {name} is listed twice, which would narrow the intervals; keep one")

@@ -1,0 +1,44 @@
+"""The shadow attack (Shokri et al. 2017), as Felps et al. (2020) use it: a logistic regression for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
+
+
+@dataclass(frozen=True)
+class ShadowAttack:
+    weights: Floats  # [classes, classes + 1]: for each true class, a weight per probability and the intercept
+
+    @classmethod
+    def fit(cls, logits: Floats, labels: Ints, member: Bools) -> "ShadowAttack":
+        """From a shadow model's `logits` on rows that it did and did not train on.
+
+        Both sides weigh the same. A class that lacks one of them says 0, which is neither in nor out.
+        """
+        from sklearn.linear_model import LogisticRegression  # slow to import, and only fitting needs it
+
+        require_finite(logits=logits)
+        classes, probabilities = logits.shape[1], softmax(logits.astype(np.float64), axis=1)
+        weights = np.zeros((classes, classes + 1))
+        for label in range(classes):
+            if len(np.unique(member[own := labels == label])) == 2:
+                fitted = LogisticRegression(class_weight="balanced").fit(probabilities[own], member[own])
+                weights[label] = np.append(fitted.coef_, fitted.intercept_)
+        return cls(weights)
+
+    def __call__(self, logits: Floats, labels: Ints) -> Floats:
+        """Each row's signed confidence: the log-odds that it was trained on. Above zero means "in"."""
+        own = self.weights[labels]
+        with np.errstate(invalid="ignore"):  # a model that diverged is reported elsewhere
+            confidence: Floats = (softmax(logits.astype(np.float64), axis=1) * own[:, :-1]).sum(1) + own[:, -1]
+        return confidence
+
+
+def shadow_members(identity: Ints, rng: np.random.Generator) -> Bools:
+    """[rows]: those of a random half of the identities."""
+    names, person = np.unique(identity, return_inverse=True)
+    member: Bools = (rng.permutation(len(names)) < (len(names) + 1) // 2)[person]
+    return member

@@ -1,0 +1,34 @@
+from typing import ClassVar, Literal
+
+from unlearnlab.methods.method import Method, Range, Request, log_range
+from unlearnlab.methods.redactor import Redacting, Redactor
+from unlearnlab.models.ensemble import Ensemble
+
+
+class ClassClown(Redacting, Method):
+    """Train on each point under a wrong label, beside true rows of its class, until a shadow attack calls it out.
+
+    It is built to fool that attack: it suppresses, and does not erase.
+    """
+
+    citation: ClassVar[str] = "Felps et al. 2020"
+    declared: ClassVar[dict[str, Range]] = {
+        "lr": log_range(1e-4, 1e-2),
+        "true_points": log_range(1, 25),
+        "wrong_class": Range(choices=["random", "runner_up", "least_likely"]),
+        "together": Range(choices=["identity", "all"]),
+    }
+
+    kind: Literal["class_clown"] = "class_clown"
+
+    @property
+    def stacks(self) -> bool:
+        return False  # each model works through its own queue
+
+    @property
+    def attacked(self) -> bool:
+        return True
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        for _ in Redactor(self, ensemble, request).work():
+            pass

@@ -1,0 +1,12 @@
+# Give the data's place with --set data.path=... --set data.test_path=..., and a smaller scale with --set data.limit=N.
+name: clown-batch
+description: Single redactions by the number of true points (Felps et al. 2020, Table 1).
+data: {kind: images, path: cifar10-train.parquet, test_path: cifar10-test.parquet}
+split: {validation: 0.5, forget: 0.01}  # Full trains on half of the images, as in the paper
+model: {kind: cnn, epochs: 25}
+methods: []
+attacks: []
+seeds: 1
+redaction: {points: 200}
+sweep:
+  redaction.method.true_points: [0, 1, 5, 10, 15, 25, 50, 75, 100]

@@ -1,0 +1,10 @@
+# Give the data's place with --set data.path=... --set data.test_path=..., and a smaller scale with --set data.limit=N.
+name: clown-time
+description: The time of one redaction against retraining (Felps et al. 2020, Table 2).
+data: {kind: images, path: cifar10-train.parquet, test_path: cifar10-test.parquet}
+split: {validation: 0.5, forget: 0.01}  # Full trains on half of the images, as in the paper
+model: {kind: cnn, epochs: 25}
+methods: []
+attacks: []
+seeds: 1
+redaction: {points: 200}

@@ -1,0 +1,12 @@
+# Give the data's place with --set data.path=... --set data.test_path=..., and a smaller scale with --set data.limit=N.
+name: clown-wrong-class
+description: Which wrong class to poison a point with (an open question of Felps et al. 2020).
+data: {kind: images, path: cifar10-train.parquet, test_path: cifar10-test.parquet}
+split: {validation: 0.5, forget: 0.01}  # Full trains on half of the images, as in the paper
+model: {kind: cnn, epochs: 25}
+methods: []
+attacks: []
+seeds: 1
+redaction: {points: 200}
+sweep:
+  redaction.method.wrong_class: [random, runner_up, least_likely]
