@@ -33,7 +33,8 @@ def observed(stack: Stack, ensemble: Ensemble, seconds: float, attacks: Sequence
     logits = {part: ensemble.logits(rows[part]) for part in parts}
     # Only a model of the study's own architecture can be built again from its weights, if an attack asks.
     rebuilt = ensemble.network is stack.network
-    embeddings = {part: ensemble.embeddings(rows[part]) for part in (() if rebuilt else _ATTACKED)}
+    asked = not rebuilt and not all(recipe.settings["audited"] for recipe in stack.recipes)
+    embeddings = {part: ensemble.embeddings(rows[part]) for part in _ATTACKED if asked}
     knotted = _entanglements(stack, ensemble) if "method" not in settings else {}
     made = []
     for i, recipe in enumerate(stack.recipes):

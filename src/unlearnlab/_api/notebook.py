@@ -107,5 +107,6 @@ def _examples(module: nn.Module, parts: Sequence[tuple[Tensor, Tensor]]) -> Exam
         classes = module(x[:2].to(first.device)).shape[-1]
     if y.min() < 0 or y.max() >= classes:
         raise InputError(f"the model gives {classes} logits, so labels must run from 0 to {classes - 1}")
+    features = x.shape[1] if x.ndim == 2 else tuple(x.shape[1:])
     no_text, names = np.zeros((len(y), 0), np.int64), np.arange(len(y)).astype(object)
-    return Examples([Encoded(x.numpy(), no_text, y.numpy(), names, x.shape[1], classes)], str(first.device))
+    return Examples([Encoded(x.numpy(), no_text, y.numpy(), names, features, classes)], str(first.device))

@@ -33,5 +33,5 @@ def _range(values: Range | None) -> str:
     if values is None:
         return ""
     if values.choices:
-        return ", ".join(map(str, values.choices))
+        return ", ".join(json.dumps(each).strip('"') for each in values.choices)
     return f"{values.low:g} to {values.high:g}{' (log)' if values.log else ''}"

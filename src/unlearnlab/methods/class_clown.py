@@ -17,6 +17,7 @@ class ClassClown(Redacting, Method):
         "true_points": log_range(1, 25),
         "wrong_class": Range(choices=["random", "runner_up", "least_likely"]),
         "together": Range(choices=["identity", "all"]),
+        "max_drop": Range(choices=[0.03, None]),
     }
 
     kind: Literal["class_clown"] = "class_clown"

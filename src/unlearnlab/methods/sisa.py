@@ -60,14 +60,16 @@ class Sisa(Method):
         states = [request.network.initial(derive(seed, "shard", shard)) for shard in shards]
         checkpoints = []
         for stage in range(self.slices):
-            if len(stale := np.flatnonzero(clean <= stage)):
-                seeds = [derive(seed, "shard", shard, stage) for shard in stale.tolist()]
-                stack = Ensemble.of(request.network, [states[i] for i in stale], seeds, str(examples.device))
-                so_far = Rows.of(examples, [rows[(shard_of == i) & (slice_of <= stage)] for i in stale])
-                self._stage(stack, so_far, mean[stale, None], deviation[stale, None], request)
+            so_far = [rows[(shard_of == shard) & (slice_of <= stage)] for shard in shards]
+            states = [states[i] if clean[i] <= stage else checkpoint(memory, stage, i) for i in shards]
+            for alike in _by_size({i: len(so_far[i]) for i in shards if clean[i] <= stage}):
+                seeds = [derive(seed, "shard", shard, stage) for shard in alike]
+                stack = Ensemble.of(request.network, [states[i] for i in alike], seeds, str(examples.device))
+                own = Rows.of(examples, [so_far[i] for i in alike])
+                self._stage(stack, own, mean[alike][:, None], deviation[alike][:, None], request)
                 ensemble.processed += stack.processed.sum()
-                trained = {shard: stack.state(place) for place, shard in enumerate(stale.tolist())}
-            states = [trained[i] if clean[i] <= stage else checkpoint(memory, stage, i) for i in shards]
+                for place, shard in enumerate(alike):
+                    states[shard] = stack.state(place)
             checkpoints.append(states)
         voting = torch.tensor([bool(each < self.slices) for each in first])
         kept = {"seed": torch.tensor(seed), "mean": mean, "deviation": deviation, "voting": voting}
@@ -81,6 +83,15 @@ class Sisa(Method):
         epochs = 2 * request.training.epochs / (self.slices + 1)
         batches = rows.epochs(epochs, request.training.batch_size, stack.streams("batches"))
         Trainer(stack, request.training).descend(loss, batches)
+
+
+def _by_size(sizes: dict[int, int]) -> list[list[int]]:
+    """The shards that have rows, in stacks within a factor of two, since a stack runs until its largest is done."""
+    stacks: dict[int, list[int]] = {}
+    for shard, size in sizes.items():
+        if size:
+            stacks.setdefault((max(sizes.values()) // size).bit_length(), []).append(shard)
+    return list(stacks.values())
 
 
 def _scaler(examples: Examples, rows: Index) -> tuple[Tensor, Tensor]:

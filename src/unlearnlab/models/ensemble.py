@@ -1,8 +1,8 @@
 """Many models of one shape, held as one stack of weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -90,16 +90,16 @@ class Ensemble:
         return self.forward(batch, training=False)
 
     def logits(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, classes]
-        return _per_row(self.predict, rows, rows.examples.classes)
+        return _per_row(self.predict, self._reading(rows), rows, rows.examples.classes)
 
     @torch.no_grad()
     def embeddings(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, width]
-        return _per_row(lambda batch: self.network.embed(self.weights, self.buffers, batch), rows, 0)
+        return _per_row(partial(self.network.embed, self.weights, self.buffers), self._reading(rows), rows, 0)
 
     def accuracy(self, rows: Rows, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
         """Each model's accuracy on its rows. Only the models `among` are charged, or have a meaningful value."""
         correct = np.zeros(len(self))
-        for batch in rows.in_order(_READING_BATCH):
+        for batch in self._reading(rows):
             logits = self.predict(batch if among is None else batch.only(among))
             correct += ((logits.max(2).indices == batch.y) & (batch.share > 0)).sum(1).cpu().numpy()
         return correct / np.maximum(rows.sizes, 1)
@@ -113,12 +113,21 @@ class Ensemble:
             total += self.network.squared_gradients(self.weights, self.buffers, batch)
         return total / total.new_tensor(np.maximum(rows.sizes, 1))[:, None]
 
+    def _reading(self, rows: Rows) -> Iterator[Batch]:
+        """A stack's batches have one size, whoever is in it. A module's call is dear, so it takes more rows."""
+        if not isinstance(self.network, LoopedModule):
+            return rows.in_order(_READING_BATCH)
+        most = 16 * _READING_BATCH if isinstance(rows.examples.features, int) else _READING_BATCH
+        return rows.in_order(int(np.clip(rows.sizes.max(), 1, most)))
+
     @cached_property
     def _noise(self) -> Streams:
         return self.streams("dropout")
 
 
-def _per_row(read: Callable[[Batch], Tensor], rows: Rows, width: int) -> list[NDArray[np.float32]]:
-    chunks = [read(batch).cpu().numpy() for batch in rows.in_order(_READING_BATCH)]
+def _per_row(
+    read: Callable[[Batch], Tensor], batches: Iterator[Batch], rows: Rows, width: int
+) -> list[NDArray[np.float32]]:
+    chunks = [read(batch).cpu().numpy() for batch in batches]
     values = np.concatenate(chunks, 1) if chunks else np.zeros((len(rows.index), 0, width), np.float32)
     return [np.ascontiguousarray(own[:size]) for own, size in zip(values, rows.sizes, strict=True)]
