@@ -39,7 +39,8 @@ def load(store: Store, recipe: Recipe) -> Made:
     if digest(content := bytes_of(spec)) != recipe.settings["file"]:
         raise InputError(f"data.path: {spec.path} changed while the study was starting; run it again")
     table = read_table(spec, content)
-    return _stored(dataset(table.features, table.label, table.identity), table.notes)
+    rows = dataset(table.features, table.label, table.numbers if table.identity is None else table.identity)
+    return _stored(rows.append_column("row", table.numbers), table.notes)
 
 
 def _load_images(recipe: Recipe) -> Made:

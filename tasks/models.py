@@ -14,7 +14,7 @@ from unlearnlab.models.trainer import fit
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
-from unlearnlab.tasks.outputs import observed, weights_of
+from unlearnlab.tasks.outputs import observed, outputs_of, weights_of
 from unlearnlab.tasks.shadows import attack_of
 from unlearnlab.tasks.stack import Stack, attempted, stacks
 
@@ -51,7 +51,14 @@ def unlearn(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
         return [attack_of(store, recipe.inputs["shadow"]) for recipe in stack.recipes if method.attacked]
 
     def results(stack: Stack, ensemble: Ensemble, seconds: float) -> list[Made]:
-        return observed(stack, ensemble, seconds, attacks(stack))
+        made = observed(stack, ensemble, seconds, attacks(stack))
+        for each, recipe, attack, labels in zip(
+            made, stack.recipes, attacks(stack), stack.rows("forget").labels, strict=False
+        ):
+            if not recipe.settings["audited"]:
+                before = attack(outputs_of(store, recipe.inputs["start"])["forget"], labels)
+                each.facts["out_before"] = float((before < 0).mean())
+        return made
 
     for stack in stacks(store, recipes, alone=not method.stacks):
         yield from attempted(stack, unlearned, results)

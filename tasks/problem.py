@@ -25,6 +25,7 @@ class Problem:
     part: NDArray[np.str_]  # [rows]: retain, forget, validation, test, peers or population
     person: Index  # [rows]
     classes: list[str]
+    number: Index  # [rows]: each row's place in its file, from 1
 
     def rows(self, part: str) -> Index:
         return self._rows[part]
@@ -79,4 +80,5 @@ def problem_of(store: Store, split: str) -> Problem:
         data = pa.concat_tables([data, fresh.drop_columns("part")])
         part = np.concatenate([part, fresh["part"].to_numpy().astype("<U10")])
     encoder = Encoder.model_validate_json(store.read(split, "encoder.json"))
-    return Problem(encoder.encode(data), part, identities_of(data)[1], encoder.classes)
+    number = data["row"].to_numpy() if "row" in data.column_names else np.arange(1, len(data) + 1)
+    return Problem(encoder.encode(data), part, identities_of(data)[1], encoder.classes, number)

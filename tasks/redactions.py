@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from unlearnlab._seeds import stream
-from unlearnlab.methods.method import Request
 from unlearnlab.methods.redactor import Redactor
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.rows import Index, Rows
@@ -22,14 +21,17 @@ from unlearnlab.tasks.problem import problem_of
 from unlearnlab.tasks.shadows import attack_of
 from unlearnlab.tasks.stack import Stack
 
+_NO_ONE_ELSE = "the points' identities hold every training row of a class; lower redaction.points"
 _UNDETECTED = "the attack detects no training point, so there is nothing to redact; raise model.epochs"
 
 
 def remove(store: Store, recipe: Recipe) -> Made:
     """A model trained without the points' identities, and its logits on the points."""
     bench = _Bench(store, recipe)
-    model = bench.stack.fresh()
-    fit(model, bench.others, bench.stack.training.epochs, bench.stack.training)
+    model, others = bench.stack.fresh(), bench.others(bench.points)
+    if not bench.points.sizes[0] or not np.isin(bench.points.labels[0], others.labels[0]).all():
+        return Made(failure=_NO_ONE_ELSE if bench.points.sizes[0] else _UNDETECTED)
+    fit(model, others, bench.stack.training.epochs, bench.stack.training)
     logits = model.logits(bench.points)[0]
     return Made({"logits": logits.tolist()}) if np.isfinite(logits).all() else Made(failure=DIVERGED)
 
@@ -38,6 +40,8 @@ def redact(store: Store, recipe: Recipe) -> Made:
     bench = _Bench(store, recipe)
     if not bench.points.sizes[0]:
         return Made(failure=_UNDETECTED)
+    if bench.settings.sequence and not np.isin(bench.points.labels[0], bench.others(bench.points).labels[0]).all():
+        return Made(failure=_NO_ONE_ELSE)
     rows = list(_Experiment(store, recipe, bench).rows())
     if not all(np.isfinite(row["confidence_after"]) for row in rows):
         return Made(failure=DIVERGED)
@@ -45,17 +49,20 @@ def redact(store: Store, recipe: Recipe) -> Made:
 
 
 class _Bench:
-    """The chosen points, in their order of arrival, and the training rows of everyone else."""
+    """The chosen points, in their order of arrival."""
 
     def __init__(self, store: Store, recipe: Recipe) -> None:
         self.problem = problem = problem_of(store, recipe.inputs["split"])
         self.stack = Stack([recipe], [problem])
         self.settings = Redaction.model_validate(recipe.settings["redaction"])
         ranked = store.table(recipe.inputs["vulnerability"], "points.parquet")
-        training = ranked["row"].to_numpy()
-        chosen = self._chosen(training, ranked["confidence"].to_numpy(), stream(recipe.settings["choice"], "points"))
-        others = training[~np.isin(problem.person[training], problem.person[chosen])]
-        self.points, self.others = (Rows.of(self.stack.examples, [rows]) for rows in (chosen, others))
+        self._training, rng = ranked["index"].to_numpy(), stream(recipe.settings["choice"], "points")
+        self.points = Rows.of(self.stack.examples, [self._chosen(self._training, ranked["confidence"].to_numpy(), rng)])
+
+    def others(self, points: Rows) -> Rows:
+        """The training rows of everyone who has none of these points."""
+        person = self.problem.person
+        return Rows.of(self.stack.examples, [self._training[~np.isin(person[self._training], person[points.index[0]])]])
 
     def _chosen(self, rows: Index, confidence: np.ndarray, rng: np.random.Generator) -> Index:
         order = np.argsort(-confidence) if self.settings.choose == "vulnerable" else rng.permutation(len(rows))
@@ -72,7 +79,7 @@ class _Experiment:
         self._full = stack.resumed([weights_of(store, recipe.inputs["full"], stack.device)])
         self._stop = attack_of(store, recipe.inputs["shadow"])
         self._judges = [attack_of(store, key) for key in recipe.inputs["judges"]]
-        self._request = Request(bench.others, bench.points, stack.rows("validation"), stack.network, stack.training)
+        self._request = stack.request([self._stop])
         test = stack.rows("test")
         self._test = test.sample(self._settings.test_rows or test.sizes, self._full.streams("test rows"))
         self._training = store.manifest(recipe.inputs["full"])
@@ -101,11 +108,12 @@ class _Experiment:
 
     def _turns(self, model: Ensemble, points: Rows) -> Iterator[tuple[Index, dict[str, Any]]]:
         """Tracking test accuracy is no part of the method, so it is neither timed nor charged."""
+        request = replace(self._request, retain=self._bench.others(points), forget=points)
         start, charged = time.perf_counter(), int(model.processed[0])
-        request = replace(self._request, forget=points, attacks=[self._stop])
         for turn in Redactor(self._settings.method, model, request).work():
             seconds, rows = time.perf_counter() - start, int(model.processed[0]) - charged
-            facts = {"epochs": turn.epochs, "returned": turn.returned, "recovered": turn.recovered, "seconds": seconds}
+            returned = turn.returned if self._settings.method.rechecks else None  # with no re-check, no one looked
+            facts = {"epochs": turn.epochs, "returned": returned, "recovered": turn.recovered, "seconds": seconds}
             facts |= {"training_seconds": self._training.seconds, "cost": rows / self._training.facts["processed"]}
             yield turn.points, facts | {"accuracy": float(model.accuracy(self._test)[0])}
             start, charged = time.perf_counter(), int(model.processed[0])

@@ -108,6 +108,7 @@ class _Results:
         if stop := self._plan.recipes[repeat.models[method]].inputs.get("shadow"):
             metrics |= {
                 "redacted": model.facts["redacted"],
+                "out_before": model.facts["out_before"],
                 "cost_of_attack": self._facts(stop)["processed"] / gold["processed"],
             }
         metrics["tow"] = tow(model.facts["accuracy"], gold["accuracy"])
@@ -124,7 +125,7 @@ class _Results:
     def _add_redactions(self, plan: CellPlan, notes: list[str]) -> None:
         if plan.vulnerability and not self._manifest(plan.vulnerability).failure:
             for point in self._store.table(plan.vulnerability, "points.parquet").to_pylist():
-                self._add("vulnerable", **point | {"row": point["row"] + 1})
+                self._add("vulnerable", **point)
         if not (asked := plan.cell.study.redaction):
             return
         made = {repeat.seed: self._manifest(repeat.redaction) for repeat in plan.repeats if repeat.redaction}

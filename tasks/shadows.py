@@ -40,8 +40,14 @@ def vulnerability(store: Store, recipe: Recipe) -> Made:
     rows = stack.rows("retain") + stack.rows("forget")
     index, labels = rows.index[0], rows.labels[0]
     confidence = confidences(store, recipe.inputs["shadows"], full.logits(rows)[0], labels).mean(0)
-    columns = {"row": index, **problem.named(index), "part": problem.part[index], "confidence": confidence}
-    return Made(files={"points.parquet": parquet(pa.table(columns).sort_by("row"))})
+    columns = {
+        "index": index,
+        "row": problem.number[index],
+        **problem.named(index),
+        "part": problem.part[index],
+        "confidence": confidence,
+    }
+    return Made(files={"points.parquet": parquet(pa.table(columns).sort_by("index"))})
 
 
 def shadow_mia(store: Store, recipe: Recipe) -> Made:

@@ -21,6 +21,7 @@ from unlearnlab._errors import InputError
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Without these, glibc returns each step's activations to the system and faults them in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+_KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # loky would take that for a leak, and restart the worker
 
 
 def count() -> int:

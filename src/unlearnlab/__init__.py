@@ -22,16 +22,18 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
+    from unlearnlab._api.erasing import ErasureService
     from unlearnlab._api.generating import generate
     from unlearnlab._api.notebook import unlearn
     from unlearnlab._api.reading import query, write_report
     from unlearnlab._api.running import Result, dry_run, run
     from unlearnlab._errors import InputError
 
-__all__ = ["InputError", "Result", "dry_run", "generate", "query", "run", "unlearn", "write_report"]
+__all__ = ["ErasureService", "InputError", "Result", "dry_run", "generate", "query", "run", "unlearn", "write_report"]
 
 # Each is imported on first use, so that `unlearnlab query` does not wait for torch.
 _MODULES = {
+    "ErasureService": "_api.erasing",
     "InputError": "_errors",
     "Result": "_api.running",
     "dry_run": "_api.running",

@@ -20,7 +20,8 @@ def test_each_class_has_its_own_balanced_logistic_regression():
 
         w = minimize(objective, np.zeros(4)).x
         np.testing.assert_allclose(confidence[labels == label], x @ w[:3] + w[3], atol=0.02)
-    assert (confidence[labels == 2] == 0).all()  # it saw no outsider of that class
+    # It saw no outsider of class 2, and goes by what the true class's probability shows in all classes.
+    assert np.corrcoef(confidence[labels == 2], softmax(logits[labels == 2], axis=1)[:, 2])[0, 1] > 0.999
 
 
 def test_a_shadow_model_takes_half_of_the_identities_whole():

@@ -87,7 +87,11 @@ def test_refusals(tmp_path, folder):
 
     both = npz(tmp_path / "a.npz", who=PEOPLE)
     refused("data.label: .*did you mean 'label'", path=both, label="labels")
-    refused("'000' is in data.path too", path=both, test_path=both, identity="who")
+    refused("'000' is in data.path too", path=both, test_path=npz(tmp_path / "g.npz", who=PEOPLE), identity="who")
+    refused("it is data.path", path=both, test_path=both)
+    refused("on one scale", path=both, test_path=npz(tmp_path / "h.npz", images=PIXELS / 255))
+    (tmp_path / "empty.npz").touch()
+    refused("cannot be read", path=tmp_path / "empty.npz")
     refused("the class 'bird' is not in", path=both, test_path=npz(tmp_path / "b.npz", label=["bird"] * 24))
     refused("pickled", path=npz(tmp_path / "c.npz", label=np.array(LABELS, object)))
     refused("give each one label", path=npz(tmp_path / "d.npz", label=LABELS[:5]))
@@ -96,3 +100,5 @@ def test_refusals(tmp_path, folder):
     refused("data.test_path: there is no", path=both, test_path=tmp_path / "gone")
     (folder / "dog" / "cut.png").write_bytes(png(PIXELS[0])[:60])
     refused("dog/cut.png cannot be decoded", path=folder)
+    (folder / "cat").rename(folder / "Train")
+    refused("one of its folders", path=folder)

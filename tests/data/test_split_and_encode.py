@@ -27,6 +27,7 @@ def test_reserving_peers_changes_only_retain_and_tuning_spares_the_candidates(pe
     assert (reserved == "peers").sum() == (plain == "forget").sum()
     tuning = split.assign(temperatures, seed + 1, spare=seed)
     assert not np.isin(reserved[tuning == "forget"], ["forget", "peers"]).any()
+    assert np.array_equal(tuning == "test", plain == "test") and Counter(tuning) == Counter(plain)
 
 
 def test_statistics_come_from_retained_rows_and_categories_from_all():

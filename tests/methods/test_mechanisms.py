@@ -203,7 +203,7 @@ def test_sisa_equals_sisa_trained_without_those_people_bit_for_bit(lab, shards, 
 def test_sisa_averages_the_votes_of_shards_that_hold_whole_identities(lab, forget):
     method = lab.method("sisa", shards=3)
     full = lab.full(method=method)
-    shard, _ = method.places(lab.request([0]).retain.examples, np.arange(300), 0)
+    shard, _ = method.places(lab.data.identity[:300], 0)
     assert (shard.reshape(30, 10).std(1) == 0).all() and len(set(shard)) == 3
     committee, memory = full.module(0), memory_of(full.state(0))
     votes = [committee.shards[i]((forget[0] - memory["mean"][i]) / memory["deviation"][i]).softmax(1) for i in range(3)]

@@ -8,7 +8,7 @@ import unlearnlab
 from unlearnlab.cli import main
 from unlearnlab.store import record as records
 from unlearnlab.store.home import Home
-from unlearnlab.store.mirror import mirror, tracking_uri
+from unlearnlab.store.mirror import mirror
 
 NAME = "it's <a> study; --"
 METHODS = [{"kind": "finetune", "name": "=1+1"}, {"kind": "finetune", "name": "wild", "optimizer": "sgd", "lr": 1e30}]
@@ -72,7 +72,7 @@ def test_mlflow_shows_the_record_once(home, record, tmp_path):
     (tmp_path / "index.html").write_text("page")
     parent = mirror(home, record, tmp_path / "index.html")
     assert mirror(home, record, tmp_path / "index.html") == parent
-    client = MlflowClient(tracking_uri(home))
+    client = MlflowClient(home.tracking_uri)
     runs = {run.info.run_name: run for run in client.search_runs([client.get_experiment_by_name(NAME).experiment_id])}
     assert len(runs) == 1 + 2 * 4
     assert {each.path for each in client.list_artifacts(parent)} == {"index.html", "study.json"}

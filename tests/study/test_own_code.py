@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from unlearnlab.models.code import fingerprint
+from unlearnlab.models.code import fingerprint, load
 from unlearnlab.store.summary import over_seeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -105,3 +105,11 @@ def test_a_model_with_dropout_and_batchnorm_is_reproducible(run):
     )
     assert {row["method"] for row in first} == {"full", "gold", "finetune", "sisa_full", "sisa", "own"}
     assert [row for row in first if row["metric"] != "seconds"] == [row for row in second if row["metric"] != "seconds"]
+
+
+def test_two_folders_with_a_helper_of_one_name_each_get_their_own(tmp_path):
+    for version in ("a", "b"):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "same_name.py").write_text(f"VERSION = {version!r}")
+        (tmp_path / version / "m.py").write_text("import same_name\ndef f(): return same_name.VERSION")
+    assert [load(f"{tmp_path / version / 'm.py'}:f")() for version in "aba"] == list("aba")

@@ -33,7 +33,7 @@ def mirror_all(home: _Path | None = None) -> tuple[int, str]:
     from tempfile import TemporaryDirectory
 
     from unlearnlab.report.page import write_report as write
-    from unlearnlab.store.mirror import mirror, tracking_uri
+    from unlearnlab.store.mirror import mirror
 
     place = Home.at(home)
     keys = [key for key in place.store.keys("record") if place.store.has(key)]
@@ -41,4 +41,4 @@ def mirror_all(home: _Path | None = None) -> tuple[int, str]:
     for stored in distinct.values():
         with TemporaryDirectory() as folder:
             mirror(place, stored, write(stored, Path(folder)))
-    return len(distinct), tracking_uri(place)
+    return len(distinct), place.tracking_uri

@@ -16,7 +16,8 @@ class ShadowAttack:
     def fit(cls, logits: Floats, labels: Ints, member: Bools) -> "ShadowAttack":
         """From a shadow model's `logits` on rows that it did and did not train on.
 
-        Both sides weigh the same. A class that lacks one of them says 0, which is neither in nor out.
+        Both sides weigh the same. A class that lacks one of them takes a regression over all classes, on the
+        probability of the true one.
         """
         from sklearn.linear_model import LogisticRegression  # slow to import, and only fitting needs it
 
@@ -27,6 +28,10 @@ class ShadowAttack:
             if len(np.unique(member[own := labels == label])) == 2:
                 fitted = LogisticRegression(class_weight="balanced").fit(probabilities[own], member[own])
                 weights[label] = np.append(fitted.coef_, fitted.intercept_)
+            else:
+                true = probabilities[np.arange(len(labels)), labels, None]
+                pooled = LogisticRegression(class_weight="balanced").fit(true, member)
+                weights[label, [label, -1]] = np.append(pooled.coef_, pooled.intercept_)
         return cls(weights)
 
     def __call__(self, logits: Floats, labels: Ints) -> Floats:

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands
+from unlearnlab.cli import commands, erasure
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        status: int | None = getattr(commands, options.command)(options)
+        status: int | None = options.action(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `unlearnlab query ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -34,12 +34,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("unlearnlab", description="Find out whether an unlearning method really forgets.")
     parser.add_argument("--version", action="version", version=version("unlearnlab"))
     parser.add_argument("--home", metavar="FOLDER", help=home)
-    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, reads_study: bool = False) -> argparse.ArgumentParser:
         purpose = getattr(commands, name).__doc__
         each = choices.add_parser(name, help=purpose, description=purpose)
         each.add_argument("--home", metavar="FOLDER", default=argparse.SUPPRESS, help=home)
+        each.set_defaults(action=getattr(commands, name))
         if reads_study:
             each.add_argument("study", metavar="STUDY.yaml|PRESET")
             each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in --set data.kl=5")
@@ -60,4 +61,6 @@ def _parser() -> argparse.ArgumentParser:
     command("presets").add_argument("name", nargs="?", metavar="NAME")
     command("methods")
     command("mirror")
+    purpose = "Take people out of a deployed model, and show what was done."
+    erasure.add_commands(choices.add_parser("erasure", help=purpose, description=purpose), home)
     return parser

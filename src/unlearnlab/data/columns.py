@@ -26,7 +26,7 @@ def type_columns(
     usual = file_mark(numerals, separator)
     arrays, notes = {}, []
     for column, read in zip(columns, numerals, strict=True):
-        numbers, said = _as_numbers(column, read, spec, usual)
+        numbers, said = as_numbers(column, read, spec, usual)
         arrays[column.name] = categories(column) if numbers is None else finite(column, numbers)
         notes += said + (spelling_notes(column) if numbers is None else [])
     return arrays, notes
@@ -64,7 +64,7 @@ def finite(column: Column, numbers: NDArray[np.float64]) -> pa.Array:
     return column.rows(pa.array(numbers + 0.0))  # adding zero turns -0 into 0
 
 
-def _as_numbers(
+def as_numbers(
     column: Column, numerals: Numerals, spec: TableData, usual: str | None
 ) -> tuple[NDArray[np.float64] | None, list[str]]:
     """A number for each distinct value, or None for a column of categories."""

@@ -37,6 +37,7 @@ class Encoder(Settings):
     scales: dict[str, _Scale]
     categories: dict[str, list[str]]
     classes: list[str]
+    others: bool = False  # whether every text column has an input for a missing or unknown value
 
     @classmethod
     def fit(cls, data: pa.Table, retained: NDArray[np.bool_]) -> "Encoder":
@@ -78,7 +79,7 @@ class Encoder(Settings):
         width = len(numeric)
         for name, levels in self.categories.items():
             hot.append(width + codes_of(features[name], levels))
-            width += len(levels) + (features[name].null_count > 0)
+            width += len(levels) + (self.others or features[name].null_count > 0)
         rows = len(features)
         return (
             np.array(numeric, np.float32).reshape(-1, rows).T.copy(),

@@ -34,7 +34,8 @@ def files_of(key: str, path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     suffixes = {suffix for suffix, form in Image.registered_extensions().items() if form in _FORMATS}
-    found = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in suffixes and each.is_file())
+    inside = {each for pattern in ("*", "*/**/*", "*/*/**/*") for each in path.glob(pattern)}  # ** follows no link
+    found = (each for each in sorted(inside) if each.suffix.lower() in suffixes and each.is_file())
     return [each for each in found if not any(part.startswith(".") for part in each.relative_to(path).parts)]
 
 
@@ -49,7 +50,7 @@ def open_album(key: str, path: Path, image: str | None, label: str, identity: st
         return reader(path, image, label, identity)
     except InputError:
         raise
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             f"data.{key}: {path} cannot be read ({error}); save it again, without pickled objects"
         ) from None
@@ -65,6 +66,9 @@ def _folder(key: str, path: Path, files: list[Path], people: bool) -> Album:
     if stray or not files:
         found = f"{'/'.join(stray)} lies elsewhere" if stray else f"{path} has no images"
         raise InputError(f"data.{key}: {found}; arrange them as {'CLASS/IDENTITY' if people else 'CLASS'}/picture.png")
+    tops = {each[0].lower() for each in parts if len(each) > 2 + people or each[0].lower() != "train"}
+    if "train" in tops and len(tops) <= 3:  # a class may be called train, and would hold its images directly
+        raise InputError(f"data.{key}: {path} seems to hold splits, not classes; name one of its folders")
     identities = [each[1] for each in parts] if people else None
     names, labels = ["/".join(each) for each in parts], [each[0] for each in parts]
     return Album(names, labels, identities, lambda i: _decoded(files[i].read_bytes()))

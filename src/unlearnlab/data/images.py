@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -52,7 +53,7 @@ class Chosen:
             raise self.refusal(row, f"cannot be decoded ({type(error).__name__}); replace or remove it") from None
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise self.refusal(row, "has values that are not finite; replace or remove it")
-        return pixels if size is None or pixels.shape[:2] == (size, size) else _resized(pixels, size)
+        return resized(pixels, size)
 
     def refusal(self, row: int, cause: str) -> InputError:
         return InputError(f"data.{self.key}: image {self.album.names[row]} {cause}")
@@ -60,6 +61,8 @@ class Chosen:
 
 def choose(spec: ImageData) -> list[Chosen]:
     """The training images, and then any test images. Only the first is decoded."""
+    if spec.test_path and spec.test_path.resolve() == spec.path.resolve():
+        raise InputError("data.test_path: it is data.path, which models train on; give other images, or remove the key")
     parts = [_chosen(spec, key, path) for key, path in spec.paths.items()]
     if len(set(parts[0].labels)) < 2:
         raise InputError("data.label: the images are all of one class; give at least two, or raise data.limit")
@@ -77,7 +80,7 @@ def choose(spec: ImageData) -> list[Chosen]:
 
 def read_images(spec: ImageData) -> pa.Table:
     """Columns `image` (raw values, with their shape and type as metadata), `identity`, `temperature`, `label`
-    and `held_out`, which marks the images of `test_path`."""
+    `row` (the place in its file) and `held_out`, which marks the images of `test_path`."""
     parts = choose(spec)
     images: list[Pixels] = []
     for part in parts:
@@ -86,19 +89,25 @@ def read_images(spec: ImageData) -> pa.Table:
             if pixels.shape[:2] != images[0].shape[:2]:
                 sizes = "is {} × {} and the first is {} × {}".format(*pixels.shape[:2], *images[0].shape[:2])
                 raise part.refusal(row, f"{sizes}; set data.size to resize them all")
+            if pixels.dtype != images[0].dtype and {pixels.dtype.kind, images[0].dtype.kind} != {"f"}:
+                raise part.refusal(row, f"holds {pixels.dtype} and the first {images[0].dtype}; save them on one scale")
+    others = {
+        "identity": [name for part in parts for name in part.identities],
+        "temperature": pa.nulls(len(images), pa.float64()),
+        "label": [label for part in parts for label in part.labels],
+        "row": [row + 1 for part in parts for row in part.rows],
+        "held_out": [part is not parts[0] for part in parts for _ in part.rows],
+    }
+    return pa.table(others).add_column(0, *image_column(images))
+
+
+def image_column(images: Sequence[Pixels]) -> tuple[pa.Field, pa.Array]:
     shape = (*images[0].shape[:2], max(each.shape[2] for each in images))  # a grey one among colour is repeated
     kind = np.uint8 if all(each.dtype == np.uint8 for each in images) else np.float32
     stacked = np.stack([np.broadcast_to(each, shape).transpose(2, 0, 1) for each in images]).astype(kind, order="C")
     about = {"shape": json.dumps(stacked.shape[1:]), "type": stacked.dtype.name}
     field = pa.field("image", pa.binary(stacked[0].nbytes), metadata=about)
-    others = {
-        "identity": [name for part in parts for name in part.identities],
-        "temperature": pa.nulls(len(images), pa.float64()),
-        "label": [label for part in parts for label in part.labels],
-        "held_out": [part is not parts[0] for part in parts for _ in part.rows],
-    }
-    column = pa.Array.from_buffers(field.type, len(images), [None, pa.py_buffer(stacked)])
-    return pa.table(others).add_column(0, field, column)
+    return field, pa.Array.from_buffers(field.type, len(images), [None, pa.py_buffer(stacked)])
 
 
 def images_of(data: pa.Table) -> NDArray[Any]:  # [rows, channels, height, width]
@@ -135,7 +144,9 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _resized(pixels: Pixels, size: int) -> Pixels:
+def resized(pixels: Pixels, size: int | None) -> Pixels:
+    if size is None or pixels.shape[:2] == (size, size):
+        return pixels
     planes = (Image.fromarray(plane) for plane in pixels.astype(np.float32).transpose(2, 0, 1))
-    resized = np.dstack([plane.resize((size, size), Image.Resampling.BILINEAR) for plane in planes])
-    return resized.round().astype(np.uint8) if pixels.dtype == np.uint8 else resized
+    scaled = np.dstack([plane.resize((size, size), Image.Resampling.BILINEAR) for plane in planes])
+    return scaled.round().astype(np.uint8) if pixels.dtype == np.uint8 else scaled

@@ -79,19 +79,20 @@ class Split(Settings):
 
         `reserve` takes as many identities as are forgotten out of retain, as the `peers` of the forget set;
         the other parts are the same with and without it. `spare` is a seed whose forget set and peers, the
-        candidates of its audit, are not forgotten here.
+        candidates of its audit, are not forgotten here, and whose test set is this one's too.
         """
         counts, rng, eligible = (
             self.counts(len(temperatures)),
             stream(seed, "split"),
             self.eligible(temperatures),
         )
+        parts, tested = np.full(len(temperatures), "retain", "<U10"), counts.test
         if spare is not None:
-            candidates = np.isin(self.assign(temperatures, spare, reserve=True), ["forget", "peers"])
-            eligible = eligible[~candidates[eligible]]
-        parts = np.full(len(temperatures), "retain", "<U10")
+            theirs, tested = self.assign(temperatures, spare, reserve=True), 0
+            parts[theirs == "test"] = "test"
+            eligible = eligible[~np.isin(theirs, ["forget", "peers", "test"])[eligible]]
         parts[rng.permutation(eligible)[: counts.forget]] = "forget"
-        others = np.repeat(["test", "validation", "peers"], [counts.test, counts.validation, counts.forget * reserve])
+        others = np.repeat(["test", "validation", "peers"], [tested, counts.validation, counts.forget * reserve])
         parts[rng.permutation(np.flatnonzero(parts == "retain"))[: len(others)]] = others
         return parts
 

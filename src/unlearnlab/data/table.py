@@ -12,9 +12,17 @@ from unlearnlab.data.cells import Cells, Column, clean, listed, matches
 from unlearnlab.data.columns import FEW, categories, finite, spelling_notes, type_columns
 from unlearnlab.data.formats import read_cells, unnamed
 from unlearnlab.data.numerals import read_numerals
-from unlearnlab.data.table_settings import MISSING, TableData
+from unlearnlab.data.table_settings import TableData
 
-__all__ = ["CleanTable", "TableData", "read_table"]
+__all__ = [
+    "CleanTable",
+    "TableData",
+    "identity_of",
+    "key_columns",
+    "read_table",
+    "uniform_labels",
+    "without_unkeyed_rows",
+]
 
 MAX_CLASSES = 1_000
 MAX_FEATURES = 20_000
@@ -28,24 +36,27 @@ class CleanTable:
     label: pa.Array  # string
     identity: pa.Array | None  # string
     notes: tuple[str, ...]  # sentences for the user
+    numbers: pa.Array | None = None  # each row's place among the file's rows of data, from 1
 
 
 def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
     """Read the file at `spec.path`, or its bytes if they are given. Bad input raises `InputError`."""
     cells = read_cells(spec, content)
-    missing = {""} | (set(MISSING) - set(spec.not_missing)) | set(spec.missing)
-    keys = _key_columns(cells, spec)
+    missing = spec.gaps
+    keys = key_columns(cells, spec)
     chosen = _feature_columns(cells, spec, keys)
-    cells = _without_unkeyed_rows(cells, keys, missing)
+    places, cells = cells.places, without_unkeyed_rows(cells, keys, missing)
     keyed = {role: clean(cells, position, missing) for role, position in keys.items()}
     label = _label(keyed["label"])
-    identity = _identity(keyed["identity"]) if "identity" in keyed else None
+    identity = identity_of(keyed["identity"]) if "identity" in keyed else None
     features, notes = _features(cells, chosen, spec, missing)
     notes += [note for column in keyed.values() for note in spelling_notes(column)]
-    return CleanTable(features, label, identity, (*cells.notes, *notes))
+    return CleanTable(
+        features, label, identity, (*cells.notes, *notes), pa.array(places.searchsorted(cells.places) + 1)
+    )
 
 
-def _key_columns(cells: Cells, spec: TableData) -> dict[str, int]:
+def key_columns(cells: Cells, spec: TableData) -> dict[str, int]:
     named = {"label": spec.label, "identity": spec.identity}
     keys = {role: cells.find(name, f"data.{role}") for role, name in named.items() if name is not None}
     if keys.get("identity") == keys["label"]:
@@ -67,7 +78,7 @@ def _feature_columns(cells: Cells, spec: TableData, keys: dict[str, int]) -> lis
     return [i for i in range(len(cells.names)) if i not in dropped and i not in keys.values()]
 
 
-def _without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection[str]) -> Cells:
+def without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection[str]) -> Cells:
     for role, position in keys.items():
         absent = np.asarray(clean(cells, position, missing).codes.is_null(), dtype=bool)
         name = cells.names[position]
@@ -83,14 +94,15 @@ def _without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collectio
     return cells
 
 
+def uniform_labels(values: pa.Array) -> pa.Array:
+    """Programs differ in how they spell 1.0 and true."""
+    if read_numerals(values).found.all():
+        return pc.replace_substring_regex(values, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    return pc.utf8_lower(values) if matches(values, "(?i:true|false)").all() else values
+
+
 def _label(column: Column) -> pa.Array:
-    """The class of each row. Programs differ in how they spell 1.0 and true, so those are made uniform."""
-    values = column.values
-    numeric = read_numerals(values).found.all()
-    if numeric:
-        values = pc.replace_substring_regex(values, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
-    elif matches(values, "(?i:true|false)").all():
-        values = pc.utf8_lower(values)
+    values, numeric = uniform_labels(column.values), read_numerals(column.values).found.all()
     classes, rows = len(values.unique()), len(column.codes)
     fractional = numeric and not matches(values, r"[+-]?\d+").all()
     if classes == 1:
@@ -107,7 +119,7 @@ def _label(column: Column) -> pa.Array:
     return column.rows(values)
 
 
-def _identity(column: Column) -> pa.Array:
+def identity_of(column: Column) -> pa.Array:
     if (rounded := matches(column.values, r"\d[.,]\d{1,5}E\+\d\d")).any():
         raise InputError(
             f"data.identity: column {column.name!r} has {column.cite(rounded)}, a long id that a spreadsheet "

@@ -43,6 +43,11 @@ class TableData(Settings):
         default=None, description="The order in a date. Needed only where it is open, as in 01/02/2024."
     )
 
+    @property
+    def gaps(self) -> set[str]:
+        """Every value that means missing."""
+        return {""} | (set(MISSING) - set(self.not_missing)) | set(self.missing)
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:

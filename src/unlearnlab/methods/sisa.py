@@ -3,6 +3,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from unlearnlab.methods.method import Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Examples, Index, Rows
+from unlearnlab.models.settings import Training
 from unlearnlab.models.trainer import Trainer, cross_entropy
 
 
@@ -41,19 +43,23 @@ class Sisa(Method):
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         memory = memory_of(ensemble.state(0))
         seed, clean = int(memory["seed"]), np.full(self.shards, self.slices)
-        np.minimum.at(clean, *self.places(request.forget.examples, request.forget.index[0], seed))
+        np.minimum.at(clean, *self.places(request.forget.examples.identity[request.forget.index[0]], seed))
         self._fit(ensemble, request, np.sort(request.retain.index[0]), seed, memory, clean)
 
-    def places(self, examples: Examples, rows: Index, seed: int) -> tuple[Index, Index]:
+    def places(self, identities: NDArray[np.object_], seed: int) -> tuple[Index, Index]:
         """Each row's shard and slice, by a keyed hash of its identity: no other row has a say."""
-        names, codes = np.unique(examples.identity[rows].astype(str), return_inverse=True)
+        names, codes = np.unique(identities.astype(str), return_inverse=True)
         hashes = np.array([derive(seed, "place", str(name)) for name in names], np.int64)[codes]
         return hashes % self.shards, hashes // self.shards % self.slices
+
+    def epochs(self, training: Training) -> float:
+        """This many a stage process as many rows in all as training without slices does."""
+        return 2 * training.epochs / (self.slices + 1)
 
     def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, memory: State, clean: Index) -> None:
         """Keep the first `clean[shard]` checkpoints of each shard, and train the rest on `rows`."""
         examples, shards = request.retain.examples, range(self.shards)
-        shard_of, slice_of = self.places(examples, rows, seed)
+        shard_of, slice_of = self.places(examples.identity[rows], seed)
         first = [slice_of[shard_of == shard].min(initial=self.slices) for shard in shards]
         scalers = [_scaler(examples, rows[(shard_of == shard) & (slice_of == first[shard])]) for shard in shards]
         mean, deviation = (torch.stack(each) for each in zip(*scalers, strict=True))
@@ -79,9 +85,7 @@ class Sisa(Method):
         def loss(batch: Batch) -> Tensor:
             return cross_entropy(stack.forward(replace(batch, x=(batch.x - mean) / deviation)), batch)
 
-        # This many epochs a stage process as many rows in all as training without slices does.
-        epochs = 2 * request.training.epochs / (self.slices + 1)
-        batches = rows.epochs(epochs, request.training.batch_size, stack.streams("batches"))
+        batches = rows.epochs(self.epochs(request.training), request.training.batch_size, stack.streams("batches"))
         Trainer(stack, request.training).descend(loss, batches)
 
 

@@ -5,7 +5,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,8 +31,7 @@ def load(reference: str) -> Callable[..., Any]:
     source, _, name = reference.rpartition(":")
     if source.endswith(".py"):
         path = _file(source)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
+        _import_from(path.parent, local_files(reference))
         module = type(sys)(f"_unlearnlab_user_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
         module.__file__ = source
         sys.modules[module.__name__] = module
@@ -45,21 +44,50 @@ def load(reference: str) -> Callable[..., Any]:
     return function
 
 
+_FOLDERS: list[str] = []  # users' folders on sys.path, the latest first
+
+
+def _import_from(folder: Path, files: Iterable[str]) -> None:
+    """Two functions' folders may each have a `helper.py`. The one in `folder` is imported next."""
+    _FOLDERS[:] = dict.fromkeys([str(folder), *_FOLDERS])
+    sys.path[:] = [*(each for each in sys.path if each not in _FOLDERS), *_FOLDERS]
+    for name in (file.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for file in files):
+        origin = getattr(sys.modules.get(name), "__file__", None)
+        if origin and any(
+            Path(origin).parents[name.count(".") + origin.endswith("__init__.py")] == Path(each) for each in _FOLDERS
+        ):
+            del sys.modules[name]
+    importlib.invalidate_caches()
+
+
 def fingerprint(reference: str) -> str:
     """A digest of the function's name, its file, and the local modules that the file imports."""
-    source, _, name = reference.rpartition(":")
+    digest = hashlib.sha256(reference.rpartition(":")[2].encode())
+    for content in _contents(reference).values():
+        digest.update(hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
+def local_files(reference: str) -> dict[str, bytes]:
+    """What a copy of `file.py:function` needs, by place beside that file. An installed module needs nothing."""
+    source = reference.rpartition(":")[0]
+    files = _contents(reference) if source.endswith(".py") else {}
+    return {file.relative_to(Path(source).parent).as_posix(): content for file, content in files.items()}
+
+
+def _contents(reference: str) -> dict[Path, bytes]:
+    source = reference.rpartition(":")[0]
     path = _file(source)
     depth = 0 if source.endswith(".py") else source.count(".") + (path.name == "__init__.py")
-    digest, files = hashlib.sha256(name.encode()), [path]
+    contents, files = {}, [path]
     for file in files:
-        content = file.read_bytes()
-        digest.update(hashlib.sha256(content).digest())
+        contents[file] = file.read_bytes()
         try:
-            imported = dict.fromkeys(_imports(ast.parse(content, str(file)), file, path.parents[depth], source))
+            imported = dict.fromkeys(_imports(ast.parse(contents[file], str(file)), file, path.parents[depth], source))
         except SyntaxError as error:
             raise InputError(f"{file}, line {error.lineno}: {error.msg}; correct the file") from error
         files.extend(each for each in imported if each not in files)
-    return digest.hexdigest()
+    return contents
 
 
 def _file(source: str) -> Path:

@@ -34,6 +34,7 @@ _OTHERS = (
     Measure("shadow_confidence", "Shadow confidence", "Their mean log-odds that a forget row is in.", _GOLD, 0),
     Measure("shadow_accuracy", "Shadow accuracy", "Their balanced accuracy on forget and test rows.", _GOLD, 0.5),
     Measure("redacted", "Redacted", "The share of forget rows that the method's own attack calls out.", "1"),
+    Measure("out_before", "Out before", "The share that it called out in Full already.", "0, or it shows little"),
     Measure("cost_of_attack", "Cost of attack", "Training that attack's shadow model, once, over Gold's cost.", "low"),
     Measure("utility_row_accuracy", "Audit accuracy", "The audit's models' accuracy on unseen people.", _GOLD),
     Measure("utility_row_accuracy_difference", "Accuracy less Gold's", "The same, less Gold's.", "0 or more", 0),
@@ -93,7 +94,12 @@ _OF_REDACTION = (
     Measure("redaction_returned", "Came back", "Times that a redacted point was found in again.", "0"),
     Measure("redaction_recovered", "Recoveries", "Times that accuracy fell below the floor.", "0"),
     Measure("redaction_seconds", "Seconds to redact", "With re-checks and recovery, without the shadow model.", "low"),
-    Measure("redaction_speedup", "Times faster", "The time of training Full, over that of one redaction.", "high"),
+    Measure(
+        "redaction_speedup",
+        "Times faster",
+        "Full's training time (a perceptron's: its share of a stack) over a redaction's.",
+        "high",
+    ),
     Measure("redaction_cost", "Redaction cost", "Rows passed through the network, over Full's training.", "low"),
 )
 

@@ -60,7 +60,7 @@ def judged(numbers: Numbers) -> Picture | None:
 
 
 def sequence(numbers: Numbers) -> Picture | None:
-    cells, left_out = spread([cell for cell, own in numbers.redactions.items() if "redaction_returned" in own], _LINES)
+    cells, left_out = spread([cell for cell, own in numbers.redactions.items() if "redaction_recovered" in own], _LINES)
     if not cells:
         return None
     figure, ((axes,),) = drawing.grid(1, 1, 3.2)

@@ -28,7 +28,14 @@ def verdicts(numbers: Numbers) -> Table:
 
 def comparison(numbers: Numbers) -> Table:
     keys = numbers.present(
-        "accuracy_test", "accuracy_retain", "accuracy_forget", *_LOSS_MIA, "shadow_detected", "redacted", "cost"
+        "accuracy_test",
+        "accuracy_retain",
+        "accuracy_forget",
+        *_LOSS_MIA,
+        "shadow_detected",
+        "out_before",
+        "redacted",
+        "cost",
     )
     counts = sorted({len(rows) for rows in numbers.grouped("datasets", "cell").values()})
     caption = f"Means over {' or '.join(map(str, counts))} seeds, with Student's 95% intervals."

@@ -81,7 +81,8 @@ def _redactions(record: Record, swept: list[str]) -> str:
     keys = [key for key in dict.fromkeys(key for own in cells.values() for key in own) if key != "redaction_cost"]
     lines = [[*[cell] * len(swept), *(_spread(own.get(key)) for key in keys)] for cell, own in cells.items()]
     header = [*swept, *(measure(key).title.lower() for key in keys)]
-    return "Redaction: means for one point, or totals for a sequence.\n" + aligned(header, lines) if cells else ""
+    title = "Redaction: means for one point, or totals for a sequence; ± 95% over seeds, or one seed's points.\n"
+    return title + aligned(header, lines) if cells else ""
 
 
 def _remarks(record: Record) -> str:

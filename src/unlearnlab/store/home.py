@@ -3,8 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from unlearnlab._errors import InputError
+from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import slug
 
@@ -27,6 +29,13 @@ class Home:
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
+
+    @property
+    def tracking_uri(self) -> str:
+        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(self.folder('mlflow') / 'mlflow.db'))}"
+
+    def vault(self, service: str) -> Vault:
+        return Vault(self.path / "services" / slug(service))
 
     def report_folder(self, study: str) -> Path:
         return self.path / "reports" / slug(study)

@@ -3,14 +3,12 @@
 import json
 import logging
 import math
-import os
 import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -25,16 +23,12 @@ _KEY = "unlearnlab.content"
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
 
-def tracking_uri(home: Home) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(home.folder('mlflow') / 'mlflow.db'))}"
-
-
 def mirror(home: Home, record: Record, report: Path) -> str:
     """The id of the record's parent run. Results that MLflow already shows are not logged again."""
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database, or a run, races
-        client = MlflowClient(tracking_uri(home))
-        experiment = _experiment(client, home, record.study)
+        client = MlflowClient(home.tracking_uri)
+        experiment = experiment_of(client, home, record.study)
         for earlier in client.search_runs([experiment], f"tags.`{_KEY}` = '{record.content}'", max_results=50_000):
             if "mlflow.parentRunId" not in earlier.data.tags and earlier.info.status == "FINISHED":
                 return str(earlier.info.run_id)
@@ -58,12 +52,12 @@ def mirror(home: Home, record: Record, report: Path) -> str:
     return str(parent)
 
 
-def _experiment(client: MlflowClient, home: Home, name: str) -> str:
+def experiment_of(client: MlflowClient, home: Home, name: str) -> str:
     if found := client.get_experiment_by_name(name):
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
-    local = tracking_uri(home).startswith("sqlite:")  # a server chooses the place itself
+    local = home.tracking_uri.startswith("sqlite:")  # a server chooses the place itself
     return client.create_experiment(name, (home.folder("mlflow") / "artifacts").as_uri() if local else None)
 
 

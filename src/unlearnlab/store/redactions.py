@@ -43,9 +43,8 @@ def _singles(rows: _Rows) -> dict[str, list[float]]:
 
 def _sequence(rows: _Rows) -> dict[str, list[float]]:
     turns = list({row["turn"]: row for row in rows}.values())
-    totals = {
-        name: [sum(turn[name] for turn in turns)] for name in ("epochs", "returned", "recovered", "seconds", "cost")
-    }
+    summed = [name for name in ("epochs", "returned", "recovered", "seconds", "cost") if turns[0][name] is not None]
+    totals = {name: [sum(turn[name] for turn in turns)] for name in summed}
     last = turns[-1]
     return (
         _shared(rows)

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -18,7 +19,7 @@ from unlearnlab.methods.redactor import Redacting
 from unlearnlab.methods.scrub import Scrub
 from unlearnlab.models import code
 from unlearnlab.models.cnn import MIN_SIDE
-from unlearnlab.models.settings import Cnn, CustomModel
+from unlearnlab.models.settings import Cnn, CustomModel, Model
 from unlearnlab.study.errors import explained
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Source
@@ -34,17 +35,31 @@ def check(study: Study, source: Source) -> None:
         raise InputError(f"model.kind: cnn's filters leave nothing of a {sides} image; set data.size to {MIN_SIDE}")
     if study.redaction:
         _check_recovery("redaction.method", study.redaction.method, study, source)
-    if isinstance(study.model, CustomModel):
-        _check_function("model.factory", study.model.factory, 2, study.model.params)
-    for place, method in enumerate(study.methods):
-        ends = _ends_of_ranges(f"methods.{place}.ranges", method) if study.tune else [method]
-        for step in ends[0].steps if isinstance(ends[0], Chain) else ends[:1]:
-            if isinstance(step, Custom):
-                _check_function(f"methods.{place}.function", step.function, 4, step.params)
+    methods = {
+        f"methods.{place}": _ends_of_ranges(f"methods.{place}.ranges", method)[0] if study.tune else method
+        for place, method in enumerate(study.methods)
+    }
+    check_code(study.model, methods)
+    for key, method in methods.items():
+        for step in _steps(method):
             if isinstance(step, Scrub) and step.rewind and not study.split.validation:
-                raise InputError(f"methods.{place}.rewind: it needs validation rows; raise split.validation")
+                raise InputError(f"{key}.rewind: it needs validation rows; raise split.validation")
             if isinstance(step, ClassClown):
-                _check_recovery(f"methods.{place}", step, study, source)
+                _check_recovery(key, step, study, source)
+
+
+def check_code(model: Model, methods: Mapping[str, Method]) -> None:
+    """That users' functions import, and take their arguments. `methods` are by their keys in the file."""
+    if isinstance(model, CustomModel):
+        _check_function("model.factory", model.factory, 2, model.params)
+    for key, method in methods.items():
+        for step in _steps(method):
+            if isinstance(step, Custom):
+                _check_function(f"{key}.function", step.function, 4, step.params)
+
+
+def _steps(method: Method) -> Sequence[Method]:
+    return method.steps if isinstance(method, Chain) else [method]
 
 
 def _check_recovery(key: str, settings: Redacting, study: Study, source: Source) -> None:
@@ -69,7 +84,11 @@ def _check_identities(study: Study, source: Source) -> None:
             "split.forget: too few identities: an audit of a table reserves as many as are forgotten, which "
             "leaves none to retain; lower split.forget"
         )
-    if table and study.tune and (counts.retain <= counts.forget or len(source.temperatures) < 3 * counts.forget):
+    if (
+        table
+        and study.tune
+        and (counts.retain <= counts.forget or counts.retain + counts.validation < 2 * counts.forget)
+    ):
         raise InputError(
             "split.forget: too few identities: tuning forgets other people than the audit's candidates, and "
             "not enough are left; lower split.forget"

@@ -1,0 +1,69 @@
+"""The erasure commands that read a service file or start a flow."""
+
+import warnings
+
+from unlearnlab._errors import InputError
+from unlearnlab.deployments.embedded import connected
+from unlearnlab.erasure import holdings
+from unlearnlab.erasure.adopting import starting_model
+from unlearnlab.erasure.ledger import Event
+from unlearnlab.erasure.people import first_rows
+from unlearnlab.erasure.settings import Service
+from unlearnlab.erasure.state import State
+from unlearnlab.erasure.vault import Vault
+from unlearnlab.store.home import Home
+from unlearnlab.study import document
+from unlearnlab.study.checks import check_code
+from unlearnlab.study.errors import validated
+
+
+def service_of(source: document.Source) -> Service:
+    service = validated(Service, *document.read(source))
+    check_code(service.model, {"method": service.method})
+    return service
+
+
+def initialise(source: document.Source, home: Home) -> str:
+    service = service_of(source)
+    vault = home.vault(service.name)
+    if vault.exists and vault.state().releases:
+        raise InputError(
+            f"name: the service {service.name!r} exists; change it with `erasure update`, or choose another name"
+        )
+    rows, notes = first_rows(service)
+    start = starting_model(service, rows)
+    for note in notes:
+        warnings.warn(note, stacklevel=1)
+    from unlearnlab.store.registry import Registry, reachable
+
+    with vault.lock():
+        if not (vault.exists and ((state := vault.state()).prepared or state.releases)):
+            with reachable():
+                Registry(home, service.name, "").check_name()
+            holdings.create(vault, service, rows, start)
+    for event in release(home, service.name, "init"):
+        if event.kind == "held":
+            vault.destroy()
+            raise InputError(f"no first model was released: {event.body['reason']}")
+    return service.name
+
+
+def update(source: document.Source, vault: Vault, state: State) -> None:
+    service = service_of(source)
+    for key, value in service.model_dump(mode="json", include={"name", "seed", "split", "model"}).items():
+        if value != state.created[key]:
+            raise InputError(
+                f"{key}: it is fixed when a service is made; put it back, or make a service with another name"
+            )
+    with vault.ledger() as ledger:
+        ledger.append("updated", policy=service.policy)
+
+
+def release(home: Home, name: str, command: str) -> list[Event]:
+    """Run the flow, and return the events of the ledger that were written meanwhile."""
+    with connected(home):
+        from unlearnlab.flows.erasure import release as flow
+
+        numbers = flow(name, command, home.path)
+    with home.vault(name).ledger() as ledger:
+        return [ledger.events[number - 1] for number in numbers]

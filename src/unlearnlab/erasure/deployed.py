@@ -1,0 +1,97 @@
+"""A model as a service deploys it: networks with their own encoders. There is one, or with SISA one to a shard."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+from scipy.special import log_softmax, logsumexp
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.encode import Encoder
+from unlearnlab.erasure.vault import files_in
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.network import State
+from unlearnlab.models.rows import Examples, Rows
+from unlearnlab.models.settings import CustomModel, Model
+
+FORMAT = 1
+_MODEL: TypeAdapter[Model] = TypeAdapter(Model)
+
+
+@dataclass(frozen=True)
+class Member:
+    encoder: Encoder
+    checkpoints: list[State]  # one after each slice; the last one serves
+
+
+@dataclass(frozen=True)
+class Deployed:
+    training: Model
+    members: dict[int, Member]  # by shard. A shard with no rows has none, and no vote.
+    reading: dict[str, Any]  # the keys under `data` that say how raw rows are read
+    batch: int  # the last batch of data that it was built from
+    sisa: dict[str, int] | None = None  # shards and slices
+    code: Mapping[str, bytes] = field(default_factory=dict)  # the factory's files, its own first
+
+    @property
+    def classes(self) -> list[str]:
+        return next(iter(self.members.values())).encoder.classes
+
+    def logits(self, rows: pa.Table) -> NDArray[np.float32]:
+        """The log of the members' mean probabilities."""
+        votes = []
+        for member in self.members.values():
+            ensemble, everyone = self.loaded(member, rows)
+            with np.errstate(invalid="ignore"):  # a model that diverged fails its gate
+                votes.append(log_softmax(ensemble.logits(everyone)[0], axis=1))
+        return np.asarray(logsumexp(votes, axis=0) - np.log(len(votes)), np.float32)
+
+    def loaded(self, member: Member, rows: pa.Table, seed: int = 0) -> tuple[Ensemble, Rows]:
+        examples = Examples([member.encoder.encode(rows)])
+        network = self.training.network(examples.features, examples.classes)
+        return Ensemble.of(network, member.checkpoints[-1:], [seed]), Rows.of(examples, [np.arange(len(rows))])
+
+    def files(self) -> dict[str, bytes]:
+        model = self.training.model_dump(mode="json")
+        if isinstance(self.training, CustomModel) and self.code:
+            model["factory"] = f"{next(iter(self.code))}:{self.training.factory.rpartition(':')[2]}"
+        about = {"format": FORMAT, "model": model, "reading": self.reading, "batch": self.batch, "sisa": self.sisa}
+        files = {
+            "model.json": json.dumps(about | {"shards": list(self.members), "code": list(self.code)}, indent=1).encode()
+        }
+        for shard, member in self.members.items():
+            encoder, weights = _names(self.sisa, shard)
+            files[encoder] = member.encoder.model_dump_json(indent=1).encode()
+            for name, state in zip(weights, member.checkpoints, strict=True):
+                files[name] = safetensors.torch.save({key: value.contiguous() for key, value in state.items()})
+        return files | dict(self.code)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Deployed":
+        files = files_in(folder)
+        about = json.loads(files["model.json"])
+        if about["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a newer unlearnlab; upgrade")
+        members = {}
+        for shard in about["shards"]:
+            encoder, weights = _names(about["sisa"], shard)
+            states = [safetensors.torch.load(files[name]) for name in weights]
+            members[shard] = Member(Encoder.model_validate_json(files[encoder]), states)
+        training, code = _MODEL.validate_python(about["model"], context={"folder": folder}), about["code"]
+        return cls(
+            training, members, about["reading"], about["batch"], about["sisa"], {name: files[name] for name in code}
+        )
+
+
+def _names(sisa: dict[str, int] | None, shard: int) -> tuple[str, list[str]]:
+    if sisa is None:
+        return "encoder.json", ["weights.safetensors"]
+    earlier = [f"shard-{shard}/slice-{stage}.safetensors" for stage in range(sisa["slices"] - 1)]
+    return f"shard-{shard}/encoder.json", [*earlier, f"shard-{shard}/weights.safetensors"]

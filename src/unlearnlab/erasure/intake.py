@@ -1,0 +1,64 @@
+"""What comes into a service: its first data, requests, and new data."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.cells import fold
+from unlearnlab.erasure.state import State, Ticket
+from unlearnlab.erasure.vault import Vault
+
+MAX_IDS = 1_000_000
+
+
+def request(vault: Vault, identities: Iterable[str], received: date) -> dict[str, tuple[Ticket, bool]]:
+    """Each id's ticket, and whether it is new."""
+    people = {identity: vault.pseudonym(identity) for identity in map(normalised, identities)}
+    if not people or "" in people or len(people) > MAX_IDS:
+        raise InputError(f"give from 1 to {MAX_IDS:,} ids, none of them empty, as arguments or with --file")
+    with vault.ledger() as ledger:  # the rows cannot be replaced while this is open
+        state = State.of(ledger.events)
+        known, sizes = (
+            {each.person for each in state.tickets.values()},
+            Counter(vault.rows(state.data, ["person"])["person"].to_pylist()),
+        )
+        due = received + timedelta(days=state.settings["deadline_days"])
+        new = [person for person in people.values() if person not in known]
+        for number, person in enumerate(new, start=len(state.tickets) + 1):
+            ledger.append(
+                "requested",
+                request=f"request-{number}",
+                person=person,
+                received=str(received),
+                due=str(due),
+                rows=sizes[person],
+            )
+        tickets = {each.person: each for each in State.of(ledger.events).tickets.values()}
+    return {identity: (tickets[person], person not in known) for identity, person in people.items()}
+
+
+def normalised(identity: str) -> str:
+    """As the table's reader leaves an id. Letter case and leading zeros count."""
+    return unicodedata.normalize("NFC", identity.strip())
+
+
+def ids_in(path: Path, column: str) -> list[str]:
+    """One id to a line, or a table whose header names the identity `column`."""
+    try:
+        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(" ,;\t")]
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"--file: {path} cannot be read ({type(error).__name__}); give a UTF-8 text file") from None
+    separator = next((found[0] for line in lines if (found := re.search("[,;\t]", re.sub('"[^"]*"', "", line)))), ",")
+    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    for place, row in enumerate(rows):
+        if fold(column) in (names := [fold(cell) for cell in row]):
+            at = names.index(fold(column))
+            return [each[at] if at < len(each) else "" for each in rows[place + 1 :]]
+    if any(cell for row in rows for cell in row[1:]):
+        raise InputError(f"--file: {path} has several columns; head the ids' with {column!r}, or give one id to a line")
+    return [row[0] for row in rows]

@@ -1,0 +1,83 @@
+"""The rows that a service holds: a study's form of data, with each row's `person`, `part` and `batch`."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from unlearnlab._errors import InputError
+from unlearnlab._seeds import stream
+from unlearnlab.data.dataset import dataset, features_of, from_synthetic, identities_of
+from unlearnlab.data.images import ImageData, read_images
+from unlearnlab.data.later import read_later
+from unlearnlab.data.table import TableData, read_table
+from unlearnlab.erasure.settings import Data, HeldOut, Service
+from unlearnlab.erasure.vault import Vault
+from unlearnlab.synthesis.fit import fit
+from unlearnlab.synthesis.sample import sample
+
+Mask = NDArray[np.bool_]
+PARTS = ("train", "validation", "test")
+
+
+def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
+    """The service's data with its parts, and the reader's notes."""
+    spec, notes = service.data, tuple[str, ...]()
+    if isinstance(spec, TableData):
+        table = read_table(spec)
+        rows, notes = dataset(table.features, table.label, table.identity), table.notes
+    elif isinstance(spec, ImageData):
+        rows = read_images(spec)
+    else:
+        rows = from_synthetic(sample(spec, fit(spec, service.seed), service.seed))
+    apart = rows["held_out"].to_numpy() if "held_out" in rows.column_names else np.zeros(len(rows), bool)
+    rows = rows.select([rows.column_names[0], "identity", "label"])
+    if service.held_out_path:
+        others = later_rows(spec, service.held_out_path, rows)
+        if pc.any(pc.is_in(others["identity"], rows["identity"].combine_chunks())).as_py():
+            raise InputError("held_out_path: some of its people are in data.path too; keep each in one of them")
+        rows, apart = pa.concat_tables([rows, others]), np.append(apart, np.ones(len(others), bool))
+    parts = np.full(len(rows), "train", "<U10")
+    if apart.any():
+        parts[apart] = dealt(rows.filter(apart), None, service.seed)
+    else:
+        parts = dealt(rows, service.split, service.seed, at_least=1)
+    if set(parts) != set(PARTS):
+        raise InputError("data: too few identities: one is needed for each of training, validation and test; add more")
+    return rows.append_column("part", pa.array(parts)).append_column("batch", pa.repeat(0, len(rows))), notes
+
+
+def later_rows(spec: Data, path: Path, earlier: pa.Table) -> pa.Table:
+    """Another file, read into the columns of the `earlier` rows."""
+    if isinstance(spec, TableData):
+        table = read_later(spec.model_copy(update={"path": path}), features_of(earlier).schema)
+        return dataset(table.features, table.label, table.identity).drop_columns("temperature")
+    if not isinstance(spec, ImageData) or not spec.identity:
+        raise InputError("new data needs a service on a table, or on images with data.identity, to recognise people by")
+    rows = read_images(spec.model_copy(update={"path": path, "test_path": None, "limit": None}))
+    if not rows.schema.field("image").equals(earlier.schema.field("image"), check_metadata=True):
+        raise InputError(f"{path}: its images differ in size, channels or type from the service's; save them alike")
+    return rows.select(["image", "identity", "label"])
+
+
+def dealt(rows: pa.Table, shares: HeldOut | None, seed: int, at_least: int = 0) -> NDArray[np.str_]:
+    """Each row's part, by identity. With no `shares`, half are for validation and half for testing."""
+    names, person = identities_of(rows)
+    if shares is None:
+        counts = [len(names) // 2, len(names) - len(names) // 2]
+    else:
+        counts = [max(at_least, round(share * len(names))) for share in (shares.validation, shares.test)]
+    parts = np.repeat(["validation", "test", "train"], [*counts, len(names)])[: len(names)]
+    return stream(seed, "service parts").permutation(parts)[person]
+
+
+def with_pseudonyms(rows: pa.Table, vault: Vault) -> pa.Table:
+    names, person = identities_of(rows)
+    return rows.append_column("person", pa.array(map(vault.pseudonym, names), pa.string()).take(person))
+
+
+def among(rows: pa.Table, column: str, values: Collection[object]) -> Mask:
+    return np.asarray(pc.is_in(rows[column], pa.array(list(values), rows[column].type)).to_numpy(), bool)

@@ -1,0 +1,62 @@
+"""The model that MLflow loads: raw rows in, a class and its probabilities out."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.cells import Cells
+from unlearnlab.data.dataset import dataset
+from unlearnlab.data.images import image_column, resized
+from unlearnlab.data.later import conformed
+from unlearnlab.data.table import TableData
+from unlearnlab.erasure.deployed import Deployed
+
+
+class Predictor:
+    def __init__(self, model: Deployed) -> None:
+        self._model = model
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """Rows are anything that makes a DataFrame, and further columns are ignored. Images are an array of
+        [images, height, width] or [images, height, width, channels]."""
+        rows = self._images(model_input) if self._model.reading["kind"] == "images" else self._table(model_input)
+        classes = self._model.classes
+        probabilities = np.exp(self._model.logits(rows)) if len(rows) else np.zeros((0, len(classes)))
+        frame = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in classes])
+        frame.insert(0, "label", np.array(classes)[probabilities.argmax(1)])
+        return frame
+
+    def _table(self, given: Any) -> pa.Table:
+        frame, encoder = pd.DataFrame(given), next(iter(self._model.members.values())).encoder
+        texts = [
+            pa.array([None if pd.isna(value) else _text(value) for value in frame[name]], pa.string()) for name in frame
+        ]
+        cells = Cells(list(map(str, frame.columns)), texts, np.arange(1, len(frame) + 1), "row")
+        schema = pa.schema(
+            [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
+        )
+        spec = TableData(**self._model.reading | {"kind": "table"}, path=Path(), label="label")
+        numbers = {str(name) for name in frame if pd.api.types.is_float_dtype(frame[name])}
+        return dataset(conformed(cells, schema, spec, numbers), pa.nulls(len(frame)), None)
+
+    def _images(self, given: Any) -> pa.Table:
+        images, size = np.asarray(given), self._model.reading["size"]
+        if images.ndim not in (3, 4) or not len(images):
+            raise InputError("give images as an array of [images, height, width] or [images, height, width, channels]")
+        field, column = image_column([resized(np.atleast_3d(each), size) for each in images])
+        blank = pa.nulls(len(images), pa.string())
+        return pa.table({"identity": blank, "label": blank}).add_column(0, field, column)
+
+
+def _text(value: Any) -> str:
+    """A column of whole numbers with a gap arrives as floats, and the category 3 must not become 3.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _load_pyfunc(path: str) -> Predictor:
+    """MLflow's entry point."""
+    return Predictor(Deployed.load(Path(path)))
