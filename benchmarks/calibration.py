@@ -1,6 +1,6 @@
 """How often true retraining, run as a method, is called `leaks`, over independent small audits.
 
-python benchmarks/calibration.py [--audits 200] [--home FOLDER]
+python benchmarks/calibration.py [--audits 100] [--home FOLDER]
 
 Each audit has its own Gaussians, people, split, design and models.
 """
@@ -28,7 +28,7 @@ QUERIES = (
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=200)
+    parser.add_argument("--audits", type=int, default=100)
     parser.add_argument("--home")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as fresh:

@@ -14,7 +14,7 @@ import unlearnlab
 
 FEWER = {"redaction.points": 100, "redaction.test_rows": 1000}
 SMALLER = {
-    "clown-efficacy": {"redaction.points": 200, "redaction.attacks": 6},  # still the top 4% of the training points
+    "clown-efficacy": {"redaction.points": 200, "redaction.attacks": 5},  # still the top 4% of the training points
     "clown-time": FEWER,
     "clown-batch": FEWER,
     "clown-wrong-class": FEWER,

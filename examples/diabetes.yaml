@@ -6,5 +6,5 @@ split: {forget: 0.05}
 model: {kind: mlp, size: small, epochs: 5}
 methods: [{kind: finetune, epochs: 1}, neggrad]
 attacks: [loss_mia, lira]
-audit: {models: 16}
-seeds: 3
+audit: {models: 8}
+seeds: 2
