@@ -24,4 +24,4 @@ lint: install
 	rm -rf $(LINKS)/unlearnlab && mkdir -p $(LINKS)/unlearnlab
 	cd $(LINKS)/unlearnlab && ln -s ../../../src/unlearnlab/* ../../../flows ../../../tasks ../../../deployments .
 	cd $(LINKS) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p unlearnlab
-	cd $(LINKS) && ../../$(BIN)/lint-imports --config ../../pyproject.toml
+	cd $(LINKS) && ../../$(BIN)/lint-imports ../../pyproject.toml

@@ -2,5 +2,5 @@
 name: example
 data: {kind: synthetic, kl: 20.8, identities: [{temperature: 0.01, count: 200}], rows_per_identity: 10}
 model: {kind: mlp, size: small}
-method: {kind: class_clown}
+method: {kind: class_clown, lr: 1e-3}
 min_accuracy: 0.5

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -155,8 +154,6 @@ class ErasureService:
         events = release(self._home, self.name, command)
         versions = {event.body["version"] for event in events if event.kind == "released"}
         made = [each for each in self.releases() if each["version"] in versions]
-        for note in (note for each in made for note in each["notes"]):
-            warnings.warn(note, stacklevel=1)
         return {"releases": made, "held": next((event.body for event in events if event.kind == "held"), None)}
 
 

@@ -144,7 +144,7 @@ def _reported(result: dict[str, Any]) -> int:
     for each in result["releases"]:
         print("Released version {version}, with test accuracy {accuracy:.3f}.".format(**each))
         print(f"{each['requests']} request(s) are {'erased' if each['exact'] else 'suppressed'}, ", end="")
-        print(f"{each['unverified']} of them unverified. Deleted {_versions(each)}.")
+        print(f"{each['unverified']} of them unverified. Deleted {_versions(each)}.", *each["notes"], sep="\n")
     if held := result["held"]:
         print(f"Held {len(held['requests'])} request(s), and the old model still serves: {held['reason']}.")
     elif not result["releases"]:

@@ -117,4 +117,5 @@ def _decoded(content: bytes) -> Pixels:
     with Image.open(io.BytesIO(content), formats=_FORMATS) as opened:
         image = ImageOps.exif_transpose(opened)
         deep = image.mode.startswith(("I", "F"))  # more than 8 bits, which a conversion would clip
-        return np.atleast_3d(image if deep else image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
+        plain = image if deep else image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+        return np.atleast_3d(np.asarray(plain))

@@ -148,5 +148,5 @@ def resized(pixels: Pixels, size: int | None) -> Pixels:
     if size is None or pixels.shape[:2] == (size, size):
         return pixels
     planes = (Image.fromarray(plane) for plane in pixels.astype(np.float32).transpose(2, 0, 1))
-    scaled = np.dstack([plane.resize((size, size), Image.Resampling.BILINEAR) for plane in planes])
+    scaled = np.dstack([np.asarray(plane.resize((size, size), Image.Resampling.BILINEAR)) for plane in planes])
     return scaled.round().astype(np.uint8) if pixels.dtype == np.uint8 else scaled

@@ -59,7 +59,8 @@ class _Candidate:
 class _Release:
     def __init__(self, vault: Vault, state: State, tickets: list[Ticket], policy: Policy) -> None:
         self._vault, self._state, self._tickets, self._policy = vault, state, tickets, policy
-        self._last = state.releases[-1] if state.releases else {"model": state.created["start"], "attacks": None}
+        start: dict[str, Any] = {"model": state.created["start"], "attacks": None}
+        self._last = state.production if state.releases else start
         vault.get(self._last["model"])  # which checks it
         self._old, self._all = Deployed.load(vault.folder(self._last["model"])), vault.rows(state.data)
         self._attacks = Attacks.of(vault.get(self._last["attacks"])) if self._last["attacks"] else None

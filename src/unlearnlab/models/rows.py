@@ -38,7 +38,7 @@ class Examples:
     def inputs(self, index: Index) -> Tensor:  # [*index.shape, features]
         rows = torch.from_numpy(index.ravel() % len(self.numeric)).to(self.device)
         x = self.numeric.index_select(0, rows)
-        if self.hot.shape[1]:
+        if self.hot.shape[1] and isinstance(self.features, int):
             x = torch.nn.functional.pad(x, (0, self.features - x.shape[1]))
             x.scatter_(1, self.hot.index_select(0, rows), 1.0)
         return x.view(*index.shape, *x.shape[1:])

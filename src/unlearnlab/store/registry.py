@@ -1,6 +1,7 @@
 """A service's models in MLflow's registry. The ledger decides what belongs there, and each call may be repeated."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -28,6 +29,7 @@ class Registry:
         """`service` is the service's random id, which marks what is its own on a shared server."""
         self._home, self._name, self._service = home, name, service
         logging.getLogger("mlflow").setLevel(logging.ERROR)
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database races
             self._client = MlflowClient(home.tracking_uri, home.tracking_uri)
 
@@ -62,7 +64,7 @@ class Registry:
         """The version that has the alias, and the digest of its files as a client gets them."""
         found = self._client.get_model_version_by_alias(self._name, ALIAS)
         with _scratch(scratch) as place:
-            get_artifact_repository(found.source, self._home.tracking_uri).download_artifacts("", str(place))
+            get_artifact_repository(str(found.source), self._home.tracking_uri).download_artifacts("", str(place))
             (place / "registered_model_meta").unlink(missing_ok=True)  # which MLflow adds when a model is loaded
             return int(found.version), digest_of(files_in(place))
 
