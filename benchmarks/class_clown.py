@@ -14,9 +14,9 @@ import unlearnlab
 
 FEWER = {"redaction.points": 100, "redaction.test_rows": 1000}
 SMALLER = {
-    "clown-efficacy": {"redaction.points": 200, "redaction.attacks": 5},  # still the top 4% of the training points
+    "clown-efficacy": {"redaction.points": 200, "redaction.attacks": 4},  # still the top 4% of the training points
     "clown-time": FEWER,
-    "clown-batch": FEWER,
+    "clown-batch": FEWER | {"redaction.points": 50},
     "clown-wrong-class": FEWER,
     "clown-sequence": {"redaction.test_rows": 4000},
     "clown-queue": {"redaction.points": 50},

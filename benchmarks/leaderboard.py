@@ -28,13 +28,13 @@ where study = '{}' order by cell desc, auc
 
 
 def correlation(ours, theirs):
-    """Spearman's, with a 95% interval from resampling the methods."""
+    """Spearman's, with a two-sided permutation test."""
 
-    def spearman(x, y):
-        return stats.spearmanr(x, y).statistic
+    def spearman(x):
+        return stats.spearmanr(x, theirs).statistic
 
-    interval = stats.bootstrap((ours, theirs), spearman, paired=True, n_resamples=2000, method="percentile", rng=0)
-    return "{:.2f} [{:.2f}, {:.2f}]".format(spearman(ours, theirs), *interval.confidence_interval)
+    test = stats.permutation_test((ours,), spearman, permutation_type="pairings", n_resamples=4999, rng=0)
+    return f"{test.statistic:.2f} (p = {test.pvalue:.2f})"
 
 
 def main():

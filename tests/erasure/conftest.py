@@ -69,6 +69,7 @@ def start(settings, home, monkeypatch):
     """A service whose flow is called as a plain function. test_commands.py runs it under Prefect."""
 
     def release(place, name, command):
+        services.check_registry(place, name)
         numbers = flow.release.fn(name, command, place.path)
         with place.vault(name).ledger() as ledger:
             return [ledger.events[number - 1] for number in numbers]

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import safetensors.torch
 import torch
 
 from unlearnlab import InputError
 from unlearnlab.erasure import lifecycle, vault
+from unlearnlab.erasure.evidence import Finding, by_probability, examined
 from unlearnlab.erasure.intake import ids_in
 from unlearnlab.store.registry import Registry
 
@@ -49,12 +51,12 @@ def test_requests_are_idempotent_and_have_deadlines(start):
 
 @pytest.mark.parametrize(
     "text",
-    ["007\n\n008\n", "\ufeffWho\r\n007\r\n008", "Requests;\nday;WHO\nMon;007\n;\nTue; 008\n", '"007",\n"008",\n'],
+    ["007\n\nwho\n008\n", "\ufeffWho\r\n007\r\n008", "Requests;\nday;WHO\nMon;007\n;\nTue; 008\n", '"007",\n"008",\n'],
 )
 def test_a_file_of_ids_as_people_save_it(tmp_path, text):
     (tmp_path / "ids").write_bytes(text.encode())
     assert ids_in(tmp_path / "ids", "who") == ["007", "008"]
-    (tmp_path / "ids").write_text("007,Mon\n")
+    (tmp_path / "ids").write_text("role,id\nwho,6\nnurse,7\n")
     with pytest.raises(InputError, match="several columns"):
         ids_in(tmp_path / "ids", "who")
 
@@ -68,7 +70,7 @@ def test_suppressed_then_erased(start, people_in, production, settings):
     service.process()
     assert {state for state, _ in states(service)} == {"suppressed"}
     assert "passed" in {evidence for _, evidence in states(service)}
-    assert "never trained on their rows" in service.receipt(tested)["history"][0]["steps"][0]
+    assert "held out of training" in service.receipt(tested)["history"][0]["steps"][0]
     assert service.process() == {"releases": [], "held": None}
     assert service.retrain()["releases"][0]["purged_versions"] == [1, 2, 3]
     assert {(row["state"], row["identity"]) for row in service.status()} == {("erased", None)}
@@ -86,7 +88,8 @@ def test_suppressed_then_erased(start, people_in, production, settings):
     assert (production(service).predict(kept)["label"].to_numpy() == kept["y"]).mean() > 0.9
 
 
-def test_a_method_that_does_nothing_is_held_until_it_is_replaced(start, people_in, settings, tmp_path):
+def test_a_method_that_does_nothing_is_held_until_it_is_replaced(start, people_in, settings, write_people, tmp_path):
+    write_people(tmp_path / "people.csv", labels="abcdefghijklmnopqrst")  # so that strangers are rarely right
     service = start(method=custom(tmp_path, "pass"))
     service.request(people_in(service, "train")[:20])
     assert "still detects request-" in service.process()["held"]["reason"]
@@ -96,6 +99,18 @@ def test_a_method_that_does_nothing_is_held_until_it_is_replaced(start, people_i
     service.update(settings)
     service.process()
     assert {state for state, _ in states(service)} == {"erased"}
+
+
+@pytest.mark.parametrize(("advantage", "detected"), [(0, set()), (4, {"p0"})])
+def test_a_flag_counts_only_from_an_attack_that_tells_members_from_strangers(advantage, detected):
+    parts = np.repeat(["train", "test"], 500)
+    margins = np.random.default_rng(0).normal(size=1000) + advantage * (parts == "train")
+    margins[:2] = 20, -1
+    rows = pa.table({"person": [f"p{i}" for i in range(1000)], "label": ["a"] * 1000, "part": parts})
+    found = examined(
+        [by_probability(2)], np.column_stack([margins, 0 * margins]), rows, ["a", "b"], np.arange(1000) < 2
+    )
+    assert (found.flagged, found.detected) == ({"p0"}, detected)
 
 
 def test_doing_nothing_to_speakers_is_held(start, people_in, public_data, tmp_path):
@@ -138,7 +153,7 @@ def test_the_gates(start, tmp_path, body, keys, words):
 def test_recovery_restores_accuracy_and_no_quarantined_row_is_retained(start, people_in, tmp_path):
     easy = {"kind": "synthetic", "kl": 100, "covariance": "shared", "rows_per_class": 100}
     body = f"open({str(tmp_path / 'sizes')!r}, 'a').write(f'{{len(retain.dataset)}} '); model[-1].weight.data.neg_()"
-    service = start(data=easy, method=custom(tmp_path, body), min_accuracy=0.9, recovery={"epochs": 30})
+    service = start(data=easy, method=custom(tmp_path, body), min_accuracy=0.9, recovery={"steps": 400})
     for batch in (people_in(service, "train")[:3], people_in(service, "train")[3:5]):
         service.request(batch)
         assert "trained on retained rows" in service.process()["releases"][0]["notes"][0]
@@ -220,6 +235,27 @@ def test_a_users_model_is_adopted_and_served_as_it_is(start, production, setting
     assert service.receipt("001")["exports_of_earlier_models"] == 1
 
 
+def test_later_rows_are_read_as_the_first_table_was(start, production, tmp_path):
+    lines = [f"{i};{i % 5},5;{i}.234;{13 + i % 9}/0{1 + i % 7}/2020;{i % 2}" for i in range(1, 40)]
+    (tmp_path / "eu.csv").write_text("\n".join(["who;a;b;day;y", *lines]))
+    service = start(data={"path": str(tmp_path / "eu.csv"), "label": "y", "identity": "who"}, model={"epochs": 1})
+    predict = production(service).predict
+    written, meant = {"a": "2", "b": "1.234", "day": "04/05/2020"}, {"a": 2.0, "b": 1234.0, "day": "2020-05-04"}
+    pd.testing.assert_frame_equal(predict([written]), predict([meant]))
+    with pytest.raises(InputError, match="'day' holds dates"):
+        predict([meant | {"day": 20200504}])
+    service.request([12])
+    (tmp_path / "more.csv").write_text("who,a,b,day,y\n12.0,1,1,2020-01-01,1\n")
+    assert service.add(tmp_path / "more.csv")["left_out"] == 1
+
+
+def test_another_registry_is_refused_since_its_purge_would_delete_nothing(start, tmp_path, monkeypatch):
+    service = start(model={"epochs": 1})
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'other.db'}")
+    with pytest.raises(InputError, match="as they were at `init`"):
+        service.retrain()
+
+
 def test_images(start, production, tmp_path):
     images = np.random.default_rng(0).integers(256, size=(40, 8, 8), dtype=np.uint8)
     np.savez(tmp_path / "a.npz", images=images, label=np.arange(40) % 2, who=np.arange(40) // 2)
@@ -256,7 +292,9 @@ def test_dying_after_any_step_loses_nothing_and_repeats_nothing(start, people_in
         iter(people_in(service, "test") + people_in(service, "train")),
         pd.read_csv(settings["data"]["path"]).head(2),
     )
-    monkeypatch.setattr(lifecycle._Release, "_detected", lambda *_: set())  # no gate is under test here
+    monkeypatch.setattr(
+        lifecycle._Release, "_examined", lambda *_: Finding(set(), set(), False)
+    )  # no gate is under test here
     for owner, name in STEPS:
         owner = mlflow.MlflowClient if isinstance(owner, str) else owner
         service.request([next(people)] if name in ("_accuracy", "put") else ["nobody", people_in(service, "train")[0]])

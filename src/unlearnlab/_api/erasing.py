@@ -11,7 +11,7 @@ from unlearnlab._errors import InputError
 from unlearnlab._settings import suggestion
 from unlearnlab.erasure import intake, receipts
 from unlearnlab.erasure.state import OPEN, State, Ticket
-from unlearnlab.erasure.vault import sha256, write_whole
+from unlearnlab.erasure.vault import PENDING, sha256, write_whole
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
 
@@ -104,7 +104,9 @@ class ErasureService:
             }
             ledger.append("receipt", files={name: sha256(each) for name, each in files.items()})
             for name, each in files.items():
-                write_whole(folder / name, each)
+                write_whole(folder / PENDING / name, each)
+        for name in files:  # only now, so that a crash leaves no receipt that the ledger does not know
+            (folder / PENDING / name).replace(folder / name)
         return content | {"files": [str(folder / name) for name in files]}
 
     def verify(self, receipts: Iterable[_Path] = ()) -> list[str]:
@@ -137,7 +139,7 @@ class ErasureService:
         tickets, exact = state.taken_by(command), state.is_exact(command)
         work = bool(tickets) or command == "retrain"
         return {
-            "method": "retrain" if command == "retrain" else state.settings["method"]["kind"],
+            "method": state.method_for(command),
             "requests": [each.request for each in tickets],
             "rows": sum(each.rows for each in tickets),
             "rechecked": 0 if exact or not work else len(state.having("suppressed")),

@@ -40,7 +40,7 @@ def initialise(source: document.Source, home: Home) -> str:
         if not (vault.exists and ((state := vault.state()).prepared or state.releases)):
             with reachable():
                 Registry(home, service.name, "").check_name()
-            holdings.create(vault, service, rows, start)
+            holdings.create(vault, service, rows, start, home.registry)
     for event in release(home, service.name, "init"):
         if event.kind == "held":
             vault.destroy()
@@ -59,8 +59,18 @@ def update(source: document.Source, vault: Vault, state: State) -> None:
         ledger.append("updated", policy=service.policy)
 
 
+def check_registry(home: Home, name: str) -> None:
+    """A purge of another registry would find nothing to delete, while the old models went on serving."""
+    if (made := home.vault(name).state().created["registry"]) != home.registry:
+        raise InputError(
+            f"the models of {name} are in MLflow at {made}, and this command would use {home.registry}; "
+            "set MLFLOW_TRACKING_URI and the home as they were at `init`"
+        )
+
+
 def release(home: Home, name: str, command: str) -> list[Event]:
     """Run the flow, and return the events of the ledger that were written meanwhile."""
+    check_registry(home, name)
     with connected(home):
         from unlearnlab.flows.erasure import release as flow
 

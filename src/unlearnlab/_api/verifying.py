@@ -6,7 +6,7 @@ from pathlib import Path
 from unlearnlab._errors import InputError
 from unlearnlab.erasure.ledger import AlteredError
 from unlearnlab.erasure.state import State
-from unlearnlab.erasure.vault import Vault, files_in, sha256
+from unlearnlab.erasure.vault import PENDING, Vault, files_in, sha256
 from unlearnlab.store.home import Home
 from unlearnlab.store.registry import ALIAS, Registry, reachable
 
@@ -28,6 +28,10 @@ def problems(home: Home, vault: Vault, copies: Sequence[Path]) -> Iterator[str]:
             vault.get(digest)
         except AlteredError as error:
             yield str(error)
+    waiting = {
+        name.removeprefix(f"{PENDING}/"): stored.pop(name) for name in list(stored) if name.startswith(f"{PENDING}/")
+    }
+    stored = {name: content for name, content in waiting.items() if name in state.receipts} | stored
     for name in sorted({*stored, *state.receipts}):
         if name not in stored or sha256(stored[name]) != state.receipts.get(name):
             yield f"the receipt {name} is not as the ledger recorded it"

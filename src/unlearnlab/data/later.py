@@ -1,45 +1,83 @@
-"""Rows that arrive after a table was first read. Its columns keep their types, however few rows come."""
+"""Rows that arrive after a table was first read. Its columns keep their types and spellings, however few rows come."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Cells, clean
+from unlearnlab._settings import Settings
+from unlearnlab.data.cells import Cells, Column, clean
 from unlearnlab.data.columns import as_numbers, finite
+from unlearnlab.data.dates import find_dates, to_days
 from unlearnlab.data.formats import read_cells
 from unlearnlab.data.numerals import file_mark, read_numerals
 from unlearnlab.data.table import CleanTable, identity_of, key_columns, uniform_labels, without_unkeyed_rows
 from unlearnlab.data.table_settings import TableData
 
 
-def read_later(spec: TableData, schema: pa.Schema) -> CleanTable:
+class Habits(Settings):
+    """What the whole of the first table settled, and a few rows may leave open."""
+
+    decimal: str | None = None
+    dates: dict[str, str] = Field({}, description="Each date column's order.")
+
+    @classmethod
+    def of(cls, spec: TableData, schema: pa.Schema) -> "Habits":
+        cells = read_cells(spec, None)
+        cells = without_unkeyed_rows(cells, key_columns(cells, spec), spec.gaps)
+        columns = [_column(cells, field.name, spec) for field in schema if field.type != pa.string()]
+        dates = {each.name: _order(each, spec) for each in columns if find_dates(each).all()}
+        return cls(decimal=file_mark([read_numerals(each.values) for each in columns], cells.separator), dates=dates)
+
+
+def read_later(spec: TableData, schema: pa.Schema, habits: Habits) -> CleanTable:
     cells = read_cells(spec, None)
     keys = key_columns(cells, spec)
     cells = without_unkeyed_rows(cells, keys, spec.gaps)
     label, identity = (clean(cells, keys[role], spec.gaps) for role in ("label", "identity"))
-    numbers = {
-        name for name, column in zip(cells.names, cells.columns, strict=True) if pa.types.is_floating(column.type)
-    }
-    features = conformed(cells, schema, spec, numbers)
+    numbers = {name for name, each in zip(cells.names, cells.columns, strict=True) if pa.types.is_floating(each.type)}
+    features = conformed(cells, schema, spec, habits, numbers)
     return CleanTable(features, label.rows(uniform_labels(label.values)), identity_of(identity), cells.notes)
 
 
-def conformed(cells: Cells, schema: pa.Schema, spec: TableData, numbers: Collection[str]) -> pa.Table:
+def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits, numbers: Collection[str]) -> pa.Table:
     """The `schema`'s columns. Those named in `numbers` were stored as numbers, and need no decimal mark."""
-    columns = {field.name: clean(cells, cells.find(field.name, "the rows"), spec.gaps) for field in schema}
+    columns = {field.name: _column(cells, field.name, spec) for field in schema}
     numerals = {field.name: read_numerals(columns[field.name].values) for field in schema if field.type != pa.string()}
-    usual, arrays = file_mark(numerals.values(), cells.separator), {}
+    own = file_mark((each for name, each in numerals.items() if columns[name].name not in numbers), cells.separator)
+    usual, arrays = own if own in (".", ",") else habits.decimal or own, {}
     for name, column in columns.items():
         if name not in numerals or not len(column.values):
             arrays[name] = column.rows().cast(schema.field(name).type)
+            continue
+        dates = find_dates(column)
+        if name in habits.dates:
+            values, strays = to_days(column, habits.dates[name]) if dates.all() else None, ~dates
         elif column.name in numbers:
-            arrays[name] = finite(column, column.values.cast(pa.float64()).to_numpy())
-        elif (values := as_numbers(column, numerals[name], spec, usual)[0]) is not None:
-            arrays[name] = finite(column, values)
+            values, strays = column.values.cast(pa.float64()).to_numpy(), dates
         else:
-            stray = column.cite(~numerals[name].found)
+            strays = ~numerals[name].found
+            values = None if (dates & strays).any() else as_numbers(column, numerals[name], spec, usual)[0]
+        if values is None:
+            kind = "dates" if name in habits.dates else "numbers"
             raise InputError(
-                f"the rows: column {column.name!r} holds numbers, but has {stray}; correct it or leave it blank"
+                f"column {column.name!r} holds {kind}, but has {column.cite(strays)}; correct it or leave it blank"
             )
+        arrays[name] = finite(column, values)
     return pa.table(arrays)
+
+
+def _column(cells: Cells, name: str, spec: TableData) -> Column:
+    return clean(cells, cells.find(name, "the rows"), spec.gaps)
+
+
+def _order(column: Column, spec: TableData) -> str:
+    """The order that the column was read in, or an empty one if its dates would read the same in several."""
+    days, fitting = to_days(column, spec.date_order), []
+    for order in ("dmy", "mdy", "ymd"):
+        with suppress(InputError):
+            fitting += [order] * np.array_equal(to_days(column, order), days)
+    return fitting[0] if len(fitting) == 1 else spec.date_order or ""

@@ -14,6 +14,7 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.data.encode import Encoder
 from unlearnlab.erasure.deployed import Deployed, Member
+from unlearnlab.erasure.people import habits_of
 from unlearnlab.erasure.settings import Service
 from unlearnlab.models import code
 from unlearnlab.models.cnn import MIN_SIDE
@@ -27,7 +28,9 @@ def starting_model(service: Service, rows: pa.Table) -> Deployed:
     """The adopted model. Without weights it has no member yet, and says only what to train."""
     training = service.model
     files = code.local_files(training.factory) if isinstance(training, CustomModel) else {}
-    reading = service.data.model_dump(mode="json", include=_READING)
+    reading = service.data.model_dump(mode="json", include=_READING) | {
+        "habits": habits_of(service.data, rows).model_dump()
+    }
     model = Deployed(training, {}, reading, 0, code={f"code/{name}": content for name, content in files.items()})
     encoder = _read_encoder(service.encoder, rows) if service.encoder else _unscaled(rows)
     encoded = encoder.encode(rows.slice(0, 1))

@@ -10,14 +10,14 @@ import pyarrow as pa
 from unlearnlab._seeds import derive, stream
 from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.shadow import ShadowAttack, shadow_members
-from unlearnlab.data.dataset import codes_of
+from unlearnlab.data.dataset import codes_of, levels_of
 from unlearnlab.erasure.deployed import Deployed
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.vault import Files
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.trainer import fit
 
-FALSE_ALARMS = 0.05
+FALSE_ALARMS, CONTROLS = 0.05, 3_000
 
 
 @dataclass(frozen=True)
@@ -52,21 +52,48 @@ def by_probability(classes: int) -> ShadowAttack:
     return ShadowAttack(np.column_stack([np.eye(classes), np.full(classes, -0.5)]))
 
 
-def detected(
-    attacks: Sequence[ShadowAttack], logits: Floats, rows: pa.Table, classes: list[str], strangers: Mask
-) -> set[str]:
-    """The people whose mean confidence is above zero, and above that of 95% of the `strangers`' identities.
+@dataclass(frozen=True)
+class Finding:
+    flagged: set[str]
+    cleared: set[str]  # examined and not flagged. The model may not know the class of the others.
+    telling: bool  # whether a flag is at least twice as likely for a member as for a stranger
 
-    Zero alone is no test: a weak attack puts half of all people above it, whether it has seen them or not.
+    @property
+    def detected(self) -> set[str]:
+        return self.flagged if self.telling else set()
+
+
+def examined(
+    attacks: Sequence[ShadowAttack], logits: Floats, rows: pa.Table, classes: list[str], asked: Mask
+) -> Finding:
+    """Flag those whose mean confidence is above zero, and above that of 95% of strangers.
+
+    Zero alone is no test: a weak attack puts half of all people above it, whether it has seen them or not. Rows
+    that are not `asked` about are the controls: members if they are for training, and otherwise strangers.
     """
     known = (labels := codes_of(rows["label"], classes)) < len(classes)
-    if not (known & strangers).any():
-        return set()
-    confidence = np.mean([attack(logits[known], labels[known]) for attack in attacks], axis=0)
     names, person = np.unique(rows["person"].to_numpy()[known].astype(str), return_inverse=True)
+    trained = among(rows, "part", ["train"])
+    subjects, members, strangers = (
+        np.unique(person[mask[known]]) for mask in (asked, ~asked & trained, ~asked & ~trained)
+    )
+    if not len(strangers) or not len(members):
+        return Finding(set(), set(), False)
+    confidence = np.mean([attack(logits[known], labels[known]) for attack in attacks], axis=0)
     means = np.bincount(person, confidence) / np.bincount(person)
-    bar = np.quantile(means[np.unique(person[strangers[known]])], 1 - FALSE_ALARMS, method="higher")
-    return set(names[means > max(bar, 0)].tolist())
+    above = means > max(np.quantile(means[strangers], 1 - FALSE_ALARMS, method="higher"), 0)
+    telling = above[members].mean() >= 2 * max(FALSE_ALARMS, 1 / (len(strangers) + 2))
+    flagged, cleared = (set(names[subjects[above[subjects] == side]].tolist()) for side in (True, False))
+    return Finding(flagged, cleared, bool(telling))
+
+
+def some_members(rows: pa.Table, among_these: Mask) -> Mask:
+    """The training rows of up to `CONTROLS` identities, for `examined`."""
+    trained = among_these & among(rows, "part", ["train"])
+    names = levels_of(rows["identity"].filter(trained))
+    return trained & among(
+        rows, "identity", stream("controls").permutation(np.array(names, object))[:CONTROLS].tolist()
+    )
 
 
 def accuracy(logits: Floats, rows: pa.Table, classes: list[str]) -> float:

@@ -2,11 +2,12 @@
 
 import uuid
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from unlearnlab.data.later import Habits
 from unlearnlab.erasure.deployed import Deployed
 from unlearnlab.erasure.ledger import FORMAT
 from unlearnlab.erasure.people import among, dealt, later_rows, with_pseudonyms
@@ -17,28 +18,29 @@ from unlearnlab.erasure.vault import Vault
 _DATA: TypeAdapter[Data] = TypeAdapter(Data)
 
 
-def create(vault: Vault, service: Service, rows: pa.Table, start: Deployed) -> None:
+def create(vault: Vault, service: Service, rows: pa.Table, start: Deployed, registry: str) -> None:
     vault.create()
-    stored = {"data": vault.put_rows(with_pseudonyms(rows, vault)), "start": vault.put(start.files())}
-    fixed = service.model_dump(mode="json", include={"name", "seed", "split", "model"})
+    facts = service.model_dump(mode="json", include={"name", "seed", "split", "model"})
+    facts |= {"data": vault.put_rows(with_pseudonyms(rows, vault)), "start": vault.put(start.files())}
+    facts |= {"source": service.data.model_dump(mode="json"), "habits": start.reading["habits"], "registry": registry}
+    facts["held_out_unseen"] = not service.weights or bool(service.held_out_path or facts["source"].get("test_path"))
     with vault.ledger() as ledger:
-        source = service.data.model_dump(mode="json")
-        ledger.append(
-            "created", format=FORMAT, id=uuid.uuid4().hex, **fixed, source=source, policy=service.policy, **stored
-        )
+        ledger.append("created", format=FORMAT, id=uuid.uuid4().hex, policy=service.policy, **facts)
 
 
 def add(vault: Vault, path: Path) -> dict[str, int]:
     """Counts of the rows that were added, that were left out because their person asked, and that were held already."""
     state = vault.state()
-    held = vault.rows(state.data)
-    rows = with_pseudonyms(later_rows(_DATA.validate_python(state.created["source"]), path, held), vault)
-    fresh = rows.filter(~np.isin(_contents(rows), _contents(held)))
-    batch, parts = (
-        int(np.max(held["batch"])) + 1,
-        dict(zip(held["person"].to_pylist(), held["part"].to_pylist(), strict=True)),
+    created, held, batch = state.created, vault.rows(state.data), state.batch + 1
+    rows = later_rows(_DATA.validate_python(created["source"]), path, held, Habits(**created["habits"]))
+    rows = with_pseudonyms(rows, vault)
+    known = held.filter(among(held, "person", rows["person"].unique().to_pylist()))
+    contents, parts = (
+        set(_contents(known)),
+        {each["person"]: each["part"] for each in known.select(["person", "part"]).to_pylist()},
     )
-    drawn = dealt(fresh, HeldOut(**state.created["split"]), state.created["seed"] + batch)
+    fresh = rows.filter(pa.array([each not in contents for each in _contents(rows)], pa.bool_()))
+    drawn = dealt(fresh, HeldOut(**created["split"]), created["seed"] + batch)
     own = [parts.get(person, str(part)) for person, part in zip(fresh["person"].to_pylist(), drawn, strict=True)]
     fresh = fresh.append_column("part", pa.array(own, pa.string())).append_column("batch", pa.repeat(batch, len(fresh)))
     with vault.ledger() as ledger:  # so that a request that arrives meanwhile is not missed
@@ -52,9 +54,6 @@ def add(vault: Vault, path: Path) -> dict[str, int]:
     return counts
 
 
-def _contents(rows: pa.Table) -> np.ndarray:
-    """A hash of each row's values, person and label, for this process only."""
+def _contents(rows: pa.Table) -> list[tuple[Any, ...]]:
     values = rows.select([rows.column_names[0], "person", "label"]).flatten()
-    return np.array(
-        [hash(row) for row in zip(*(column.to_pylist() for column in values.columns), strict=True)], np.int64
-    )
+    return list(zip(*(column.to_pylist() for column in values.columns), strict=True))

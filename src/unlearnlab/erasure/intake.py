@@ -28,7 +28,7 @@ def request(vault: Vault, identities: Iterable[str], received: date) -> dict[str
             Counter(vault.rows(state.data, ["person"])["person"].to_pylist()),
         )
         due = received + timedelta(days=state.settings["deadline_days"])
-        new = [person for person in people.values() if person not in known]
+        new = [person for person in dict.fromkeys(people.values()) if person not in known]
         for number, person in enumerate(new, start=len(state.tickets) + 1):
             ledger.append(
                 "requested",
@@ -55,10 +55,10 @@ def ids_in(path: Path, column: str) -> list[str]:
         raise InputError(f"--file: {path} cannot be read ({type(error).__name__}); give a UTF-8 text file") from None
     separator = next((found[0] for line in lines if (found := re.search("[,;\t]", re.sub('"[^"]*"', "", line)))), ",")
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    for place, row in enumerate(rows):
-        if fold(column) in (names := [fold(cell) for cell in row]):
-            at = names.index(fold(column))
-            return [each[at] if at < len(each) else "" for each in rows[place + 1 :]]
-    if any(cell for row in rows for cell in row[1:]):
+    wide = next((place for place, row in enumerate(rows) if any(row[1:])), None)  # past any title
+    names = [] if wide is None else [fold(cell) for cell in rows[wide]]
+    if wide is not None and fold(column) not in names:
         raise InputError(f"--file: {path} has several columns; head the ids' with {column!r}, or give one id to a line")
-    return [row[0] for row in rows]
+    at = names.index(fold(column)) if names else 0
+    cells = (row[at] if at < len(row) else "" for row in rows[wide or 0 :])
+    return [cell for cell in cells if fold(cell) != fold(column)]

@@ -3,6 +3,7 @@
 import time
 import traceback
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.erasure import building
 from unlearnlab.erasure.deployed import Deployed
-from unlearnlab.erasure.evidence import Attacks, accuracy, by_probability, detected
+from unlearnlab.erasure.evidence import Attacks, Finding, accuracy, by_probability, examined, some_members
+from unlearnlab.erasure.ledger import AlteredError
 from unlearnlab.erasure.people import PARTS, among, dealt
 from unlearnlab.erasure.settings import HeldOut, Policy
 from unlearnlab.erasure.state import OPEN, State, Ticket
@@ -36,7 +38,7 @@ def prepare(vault: Vault, command: str) -> str:
     if not (tickets := state.taken_by(command)) and command == "process":
         return trace
     policy = Policy.model_validate(state.settings)
-    method = {"command": command, "method": policy.method.label if command == "process" else command}
+    method = {"command": command, "method": state.method_for(command)}
     try:
         with one_thread():
             kind, body = "prepared", _Release(vault, state, tickets, policy).decided(command)
@@ -61,8 +63,7 @@ class _Release:
         self._vault, self._state, self._tickets, self._policy = vault, state, tickets, policy
         start: dict[str, Any] = {"model": state.created["start"], "attacks": None}
         self._last = state.production if state.releases else start
-        vault.get(self._last["model"])  # which checks it
-        self._old, self._all = Deployed.load(vault.folder(self._last["model"])), vault.rows(state.data)
+        self._old, self._all = self._loaded(self._last["model"]), vault.rows(state.data)
         self._attacks = Attacks.of(vault.get(self._last["attacks"])) if self._last["attacks"] else None
         self._quarantine = {each.person for each in state.having(*OPEN)}
         self._theirs = self._all.filter(among(self._all, "person", self._quarantine))
@@ -73,28 +74,38 @@ class _Release:
         start, exact = time.perf_counter(), self._state.is_exact(command)
         try:
             new = self._exact(command) if exact else self._approximate()
-            scores = {part: self._accuracy(new.model, part) for part in ("validation", "test")}
-        except HeldError:
+            reached = self._accuracy(new.model, self._part("test"))
+            self._check_accuracy(reached, reached if exact else self._accuracy(self._baseline, self._part("test")))
+            outcomes = self._outcomes(new, exact)
+        except (HeldError, AlteredError):
             raise
         except (Exception, SystemExit) as error:  # its message could quote a row, so only its type is recorded
             raise HeldError(f"the method or the model raised {type(error).__name__}; correct it") from error
-        baseline = scores if exact else self._last["baseline"]
-        self._check_accuracy(scores["test"], baseline["test"])
-        outcomes = self._outcomes(new, exact)
-        files = {
+        own = self._state.method_for(command) == self._policy.method.label and command == "process"
+        return {
             "model": self._vault.put(new.model.files()),
             "attacks": new.attacks and self._vault.put(new.attacks.files()),
+            "data": self._vault.put_rows(self._kept) if exact else self._state.data,
+            "model_before": self._last["model"],
+            "data_before": self._state.data,
+            "batch": self._state.batch,
+            "exact": exact,
+            "sharded": bool(new.model.sisa),
+            "accuracy": reached,
+            "settings": self._policy.method.content() if own else {},
+            "notes": new.notes,
+            "seconds": round(time.perf_counter() - start, 2),
+            "outcomes": outcomes,
         }
-        files["data"] = self._vault.put_rows(self._kept) if exact else self._state.data
-        settings = self._policy.method.content() if command == "process" else {}
-        facts = {"exact": exact, "sharded": bool(new.model.sisa), "accuracy": scores["test"], "baseline": baseline}
-        facts |= {
-            "adopted": self._last.get("adopted", False) if not exact else command == "init" and bool(self._old.members)
-        }
-        facts |= {"settings": settings, "notes": new.notes, "seconds": round(time.perf_counter() - start, 2)}
-        return (
-            files | facts | {"model_before": self._last["model"], "data_before": self._state.data, "outcomes": outcomes}
-        )
+
+    @cached_property
+    def _baseline(self) -> Deployed:
+        """The last exact model. It is scored afresh, since the held-out people change."""
+        return self._loaded(self._state.kept[0]["model"])
+
+    def _loaded(self, digest: str) -> Deployed:
+        self._vault.get(digest)  # which checks it
+        return Deployed.load(self._vault.folder(digest))
 
     def _part(self, *parts: str) -> pa.Table:
         return self._kept.filter(among(self._kept, "part", parts))
@@ -130,11 +141,13 @@ class _Release:
             raise HeldError("no one would be left in training, validation or test; run `erasure retrain`, or add data")
         if not self._attacks or len(self._attacks.judges) != self._policy.attacks:
             self._attacks = self._new_attacks(self._old)
-        # No one knows whom an adopted model saw.
-        seen = self._all if self._last["adopted"] else self._all.filter(among(self._all, "part", ["train"]))
-        quarantine = set(seen["person"].filter(among(seen, "person", self._quarantine)).to_pylist())
-        rows = pa.concat_tables([self._kept, self._theirs.filter(among(self._theirs, "person", quarantine))])
-        floor = max(self._last["baseline"]["validation"] - self._policy.recovery.drop, self._policy.min_accuracy)
+        seen = among(self._theirs, "part", ["train"]) & (self._theirs["batch"].to_numpy() <= self._last["batch"])
+        if self._state.kept[0]["number"] == 1 and not self._state.created["held_out_unseen"]:
+            seen |= among(self._theirs, "batch", [0])  # no one knows whom an adopted model saw
+        rows = pa.concat_tables([self._kept, self._theirs.filter(seen)])
+        quarantine, watched = set(self._theirs["person"].filter(seen).to_pylist()), self._part("validation")
+        baseline = self._accuracy(self._baseline, watched.filter(among(watched, "label", self._old.classes)))
+        floor = max(baseline - self._policy.recovery.drop, self._policy.min_accuracy)
         suppressor = Suppressor(self._old, rows, quarantine, self._attacks.stop, self._seed)
         done = suppressor.run({each.person for each in self._tickets}, self._policy, floor)
         notes = [f"Accuracy fell, so the model trained on retained rows {done.recoveries} time(s)."] * bool(
@@ -144,7 +157,7 @@ class _Release:
             notes.append(f"{lost} class(es) have no retained training row, and will go at the next retraining.")
         for ticket in self._tickets:
             steps = done.steps.setdefault(
-                ticket.person, ["The model never trained on their rows, so no method ran for them."]
+                ticket.person, ["Their rows were held out of training, so no method ran for them."]
             )
             steps.append("Their rows were quarantined.")
         return _Candidate(done.model, self._attacks, done.steps, notes)
@@ -152,8 +165,8 @@ class _Release:
     def _new_attacks(self, model: Deployed) -> Attacks:
         return Attacks.trained(model, self._part("train", "validation"), self._policy.attacks, self._seed)
 
-    def _accuracy(self, model: Deployed, part: str) -> float:
-        if not np.isfinite(logits := model.logits(rows := self._part(part))).all():
+    def _accuracy(self, model: Deployed, rows: pa.Table) -> float:
+        if not np.isfinite(logits := model.logits(rows)).all():
             raise HeldError("the model diverged; lower the learning rate")
         return accuracy(logits, rows, model.classes)
 
@@ -172,19 +185,17 @@ class _Release:
         """Finding no one counts only for those who were found before. An exact model is never held by an attack."""
         if not self._quarantine:
             return {}
-        before, after = self._detected(self._old, self._attacks), self._detected(new.model, new.attacks)
+        before, after = self._examined(self._old, self._attacks), self._examined(new.model, new.attacks)
         attack = _SHADOW.format(len(new.attacks.judges)) if new.attacks else _PROBABILITY
         outcomes, exposed = {}, []
         for ticket in self._state.having(*OPEN):
-            was, now = (
-                ticket.evidence == "passed" or (not ticket.evidence and ticket.person in before),
-                ticket.person in after,
-            )
+            was = ticket.evidence == "passed" if ticket.evidence else ticket.person in before.detected
+            now = ticket.person in (after.flagged if was else after.detected)
             exposed += [ticket.request] * (was and now)
             # A routine re-check is recorded once, on the release, unless it found or did something.
             if (taken := exact or ticket.state != "suppressed") or now or ticket.person in new.steps:
                 result = {"taken": taken, "attack": attack, "detected_before": was, "detected_after": now}
-                evidence = "passed" if was and not now else "unverified"
+                evidence = "passed" if was and ticket.person in after.cleared else "unverified"
                 outcomes[ticket.request] = {"evidence": evidence, "steps": new.steps.get(ticket.person, []), **result}
         if exposed and not exact:
             raise HeldError(
@@ -193,7 +204,8 @@ class _Release:
             )
         return outcomes
 
-    def _detected(self, model: Deployed, attacks: Attacks | None) -> set[str]:
+    def _examined(self, model: Deployed, attacks: Attacks | None) -> Finding:
         judges: list[ShadowAttack] = attacks.judges if attacks else [by_probability(len(model.classes))]
-        rows = pa.concat_tables([self._theirs, self._part("validation", "test")])
-        return detected(judges, model.logits(rows), rows, model.classes, np.arange(len(rows)) >= len(self._theirs))
+        members = self._kept.filter(some_members(self._kept, self._kept["batch"].to_numpy() <= model.batch))
+        rows = pa.concat_tables([self._theirs, members, self._part("validation", "test")])
+        return examined(judges, model.logits(rows), rows, model.classes, np.arange(len(rows)) < len(self._theirs))

@@ -1,5 +1,6 @@
 """The rows that a service holds: a study's form of data, with each row's `person`, `part` and `batch`."""
 
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
 from unlearnlab.data.dataset import dataset, features_of, from_synthetic, identities_of
 from unlearnlab.data.images import ImageData, read_images
-from unlearnlab.data.later import read_later
+from unlearnlab.data.later import Habits, read_later
 from unlearnlab.data.table import TableData, read_table
 from unlearnlab.erasure.settings import Data, HeldOut, Service
 from unlearnlab.erasure.vault import Vault
@@ -36,7 +37,7 @@ def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
     apart = rows["held_out"].to_numpy() if "held_out" in rows.column_names else np.zeros(len(rows), bool)
     rows = rows.select([rows.column_names[0], "identity", "label"])
     if service.held_out_path:
-        others = later_rows(spec, service.held_out_path, rows)
+        others = later_rows(spec, service.held_out_path, rows, habits_of(spec, rows))
         if pc.any(pc.is_in(others["identity"], rows["identity"].combine_chunks())).as_py():
             raise InputError("held_out_path: some of its people are in data.path too; keep each in one of them")
         rows, apart = pa.concat_tables([rows, others]), np.append(apart, np.ones(len(others), bool))
@@ -50,10 +51,16 @@ def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
     return rows.append_column("part", pa.array(parts)).append_column("batch", pa.repeat(0, len(rows))), notes
 
 
-def later_rows(spec: Data, path: Path, earlier: pa.Table) -> pa.Table:
+def habits_of(spec: Data, rows: pa.Table) -> Habits:
+    return Habits.of(spec, features_of(rows).schema) if isinstance(spec, TableData) else Habits()
+
+
+def later_rows(spec: Data, path: Path, earlier: pa.Table, habits: Habits) -> pa.Table:
     """Another file, read into the columns of the `earlier` rows."""
     if isinstance(spec, TableData):
-        table = read_later(spec.model_copy(update={"path": path}), features_of(earlier).schema)
+        table = read_later(spec.model_copy(update={"path": path}), features_of(earlier).schema, habits)
+        for note in table.notes:
+            warnings.warn(note, stacklevel=1)
         return dataset(table.features, table.label, table.identity).drop_columns("temperature")
     if not isinstance(spec, ImageData) or not spec.identity:
         raise InputError("new data needs a service on a table, or on images with data.identity, to recognise people by")

@@ -11,7 +11,7 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Cells
 from unlearnlab.data.dataset import dataset
 from unlearnlab.data.images import image_column, resized
-from unlearnlab.data.later import conformed
+from unlearnlab.data.later import Habits, conformed
 from unlearnlab.data.table import TableData
 from unlearnlab.erasure.deployed import Deployed
 
@@ -39,9 +39,10 @@ class Predictor:
         schema = pa.schema(
             [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
         )
-        spec = TableData(**self._model.reading | {"kind": "table"}, path=Path(), label="label")
+        reading = self._model.reading | {"kind": "table"}
+        habits, spec = Habits(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
         numbers = {str(name) for name in frame if pd.api.types.is_float_dtype(frame[name])}
-        return dataset(conformed(cells, schema, spec, numbers), pa.nulls(len(frame)), None)
+        return dataset(conformed(cells, schema, spec, habits, numbers), pa.nulls(len(frame)), None)
 
     def _images(self, given: Any) -> pa.Table:
         images, size = np.asarray(given), self._model.reading["size"]

@@ -9,7 +9,7 @@ from unlearnlab._settings import Settings
 from unlearnlab.data.images import ImageData
 from unlearnlab.data.table import TableData
 from unlearnlab.erasure.state import EXACT
-from unlearnlab.methods.catalog import AnyMethod
+from unlearnlab.methods.catalog import AnyMethod, Chain
 from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.models.settings import Mlp, Model
 from unlearnlab.synthesis.settings import SyntheticData
@@ -24,7 +24,7 @@ class HeldOut(Settings):
 
 class Recovery(Settings):
     drop: float = Field(0.005, ge=0, le=1, description="Recover when validation accuracy has fallen by more.")
-    epochs: float = Field(1, gt=0, le=100_000, description="Passes over the retained rows.")
+    steps: int = Field(200, ge=1, le=10**9, description="Batches of retained rows in one recovery.")
     lr: float | None = Field(None, gt=0, description="By default the model's. It decays linearly to zero.")
     rounds: int = Field(3, ge=0, le=100, description="The most rounds of recovering and re-checking.")
 
@@ -44,6 +44,13 @@ class Policy(Settings):
     @property
     def exact(self) -> bool:
         return self.method.kind in EXACT
+
+    @model_validator(mode="after")
+    def _held_out_rows_stay_unseen(self) -> Self:
+        steps = self.method.steps if isinstance(self.method, Chain) else [self.method]
+        if any(isinstance(step, ClassClown) and step.recover_on == "new" for step in steps):
+            raise ValueError("method.recover_on: a service trains on no held-out row; use retain, and `erasure add`")
+        return self
 
     @field_validator("method", mode="before")
     @classmethod

@@ -34,6 +34,7 @@ class State:
     created: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # those of `Policy`
     data: str = ""  # the digest of the rows now held
+    batch: int = 0  # how many times data was added
     tickets: dict[str, Ticket] = field(default_factory=dict)  # by request
     releases: list[dict[str, Any]] = field(default_factory=list)
     prepared: dict[str, Any] | None = None  # a release that is decided, and not yet finished
@@ -63,6 +64,16 @@ class State:
         """Only a rebuild can turn a SISA model into the single network that an approximate method needs."""
         return command != "process" or self.settings["method"]["kind"] in EXACT or self.production["sharded"]
 
+    def method_for(self, command: str) -> str:
+        method = self.settings["method"]
+        if command != "process":
+            return command
+        return (
+            "retrain"
+            if self.is_exact(command) and method["kind"] not in EXACT
+            else str(method["name"] or method["kind"])
+        )
+
     def taken_by(self, command: str) -> list[Ticket]:
         return self.having(*OPEN) if self.is_exact(command) else self.having("pending", "held")
 
@@ -75,6 +86,8 @@ class State:
         match kind:
             case "created":
                 self.created = body
+            case "added":
+                self.batch += 1
             case "requested":
                 self.tickets[body["request"]] = Ticket(**body, state="pending" if body["rows"] else "not_found")
             case "held":

@@ -1,5 +1,6 @@
 """An approximate method on a deployed model, with recovery, and re-checks of everyone in quarantine."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.erasure.deployed import Deployed, Member
-from unlearnlab.erasure.evidence import detected
+from unlearnlab.erasure.evidence import examined, some_members
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.settings import Policy
 from unlearnlab.methods.method import Request
@@ -84,10 +85,12 @@ class Suppressor:
         self._done.recoveries += 1
         training, models = self._model.training, self._ensemble.copy(f"recovery {self._done.recoveries}")
         gentle = training.model_copy(update={"lr": policy.recovery.lr or training.lr, "schedule": "linear"})
-        fit(models, self._picked(self._retain), policy.recovery.epochs, gentle)
+        epochs = policy.recovery.steps / math.ceil(self._retain.sum() / training.batch_size)
+        fit(models, self._picked(self._retain), epochs, gentle)
         self._ensemble.adopt(models)
 
     def _detected(self) -> set[str]:
-        watched = self._validation | among(self._table, "person", self._quarantine)
+        asked = among(self._table, "person", self._quarantine)
+        watched = asked | self._validation | some_members(self._table, self._retain)
         logits, rows = self._ensemble.logits(self._picked(watched))[0], self._table.filter(watched)
-        return detected([self._stop], logits, rows, self._model.classes, self._validation[watched]) & self._quarantine
+        return examined([self._stop], logits, rows, self._model.classes, asked[watched]).detected

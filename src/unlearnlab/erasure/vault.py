@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Collection, Mapping
@@ -19,6 +20,7 @@ from filelock import FileLock
 from unlearnlab.erasure.ledger import AlteredError, Ledger, transaction
 from unlearnlab.erasure.state import State
 
+PENDING = "pending"  # the folder in which a receipt waits for its event
 Files = Mapping[str, bytes]
 
 
@@ -61,7 +63,10 @@ class Vault:
         return self.folder("scratch")  # among the objects, so that `keep_only` clears it
 
     def pseudonym(self, identity: str) -> str:
-        return hmac.digest(self._key, b"person " + identity.encode(), "sha256").hex()[:32]
+        """12.0 is 12, since programs write whole numbers so when a column has a gap."""
+        return hmac.digest(self._key, b"person " + re.sub(r"^(-?\d+)\.0+$", r"\1", identity).encode(), "sha256").hex()[
+            :32
+        ]
 
     def put(self, files: Files) -> str:
         """Nothing reads the folder until the ledger names it."""

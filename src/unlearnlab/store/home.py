@@ -1,6 +1,7 @@
 """The folder that holds all state."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -33,6 +34,12 @@ class Home:
     @property
     def tracking_uri(self) -> str:
         return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(self.folder('mlflow') / 'mlflow.db'))}"
+
+    @property
+    def registry(self) -> str:
+        """MLflow's address without a password, and with the folder that holds a local store's models."""
+        address = re.sub(r"//[^/]*@", "//", self.tracking_uri).rstrip("/")
+        return f"{address} (with the home {self.path})" if address.startswith("sqlite:") else address
 
     def vault(self, service: str) -> Vault:
         return Vault(self.path / "services" / slug(service))

@@ -73,12 +73,10 @@ class Registry:
         client = self._client
         for number in set(self._versions().values()) - {keep}:
             client.delete_model_version(self._name, str(number))
-        experiment, kept = (
-            experiment_of(client, self._home, self._experiment),
-            client.get_model_version(self._name, str(keep)),
-        )
+        kept = client.get_model_version(self._name, str(keep))
+        experiments = [each.experiment_id for each in client.search_experiments(ViewType.ALL, max_results=50_000)]
         ours = f"tags.`{_SERVICE}` = '{self._service}'"
-        for run in client.search_runs([experiment], ours, ViewType.ALL, max_results=50_000):
+        for run in client.search_runs(experiments, ours, ViewType.ALL, max_results=50_000):
             files = get_artifact_repository(run.info.artifact_uri, self._home.tracking_uri)
             if run.info.run_id != kept.run_id and files.list_artifacts():
                 files.delete_artifacts("model")
