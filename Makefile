@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/unlearnlab run demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # mypy and import-linter do not follow setuptools' package-dir, so they read a folder of links.
 lint: install
