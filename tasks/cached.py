@@ -47,6 +47,11 @@ def run_stage(stage: str, store: str, blocks: Sequence[str]) -> None:
     console = Console(file=sys.stderr)
     with Progress(*columns, console=console, redirect_stdout=False, disable=not any(missing.values())) as progress:
         bar = progress.add_task(stage, total=sum(missing.values()))
-        for future in as_completed(list(futures)):
-            future.result()
-            progress.advance(bar, futures[future])
+        try:
+            for future in as_completed(list(futures)):
+                future.result()
+                progress.advance(bar, futures[future])
+        except BaseException:  # Ctrl-C too. Prefect would otherwise wait for every block to finish.
+            with workers() as pool:
+                pool.stop()
+            raise

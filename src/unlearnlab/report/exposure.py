@@ -54,4 +54,6 @@ def identities(numbers: Numbers) -> Picture | None:
         )
         figure.colorbar(image, ax=axes, label=f"Own {attack} AUC", aspect=12, pad=0.02)
     caption = "Each candidate's own AUC. Gold's row shows how far chance alone moves it from 0.5."
+    if any(len(people) > _IDENTITIES for people in groups.values()):
+        caption += " These are picked for Full's highest values, so its row is high partly by that choice."
     return Picture.of("identities", caption + left_out, figure)

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from unlearnlab._errors import InputError
 from unlearnlab.erasure.vault import Vault
@@ -39,7 +39,9 @@ class Home:
     def registry(self) -> str:
         """MLflow's address without a password, and with the folder that holds a local store's models."""
         address = re.sub(r"//[^/]*@", "//", self.tracking_uri).rstrip("/")
-        return f"{address} (with the home {self.path})" if address.startswith("sqlite:") else address
+        if not address.startswith("sqlite:///"):
+            return address
+        return f"sqlite:///{Path(unquote(address.removeprefix('sqlite:///'))).resolve()} (with the home {self.path})"
 
     def vault(self, service: str) -> Vault:
         return Vault(self.path / "services" / slug(service))

@@ -58,7 +58,8 @@ def experiment_of(client: MlflowClient, home: Home, name: str) -> str:
             client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
     local = home.tracking_uri.startswith("sqlite:")  # a server chooses the place itself
-    return client.create_experiment(name, (home.folder("mlflow") / "artifacts").as_uri() if local else None)
+    place = (home.folder("mlflow") / "artifacts").as_uri() if local else None
+    return client.create_experiment(name, place, {"mlflow.experimentKind": "custom_model_development"})
 
 
 def _shared(record: Record) -> dict[str, Any]:
