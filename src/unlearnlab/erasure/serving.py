@@ -39,7 +39,7 @@ class Predictor:
         schema = pa.schema(
             [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
         )
-        reading = self._model.reading | {"kind": "table"}
+        reading: dict[str, Any] = self._model.reading | {"kind": "table"}
         habits, spec = Habits(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
         numbers = {str(name) for name in frame if pd.api.types.is_float_dtype(frame[name])}
         return dataset(conformed(cells, schema, spec, habits, numbers), pa.nulls(len(frame)), None)

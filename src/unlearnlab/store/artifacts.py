@@ -1,4 +1,4 @@
-"""Immutable artifacts on a `pyarrow.fs` file system.
+"""Immutable artifacts in a folder or on S3.
 
 An artifact with the key `stage/name` is a manifest, `stage/name.json`, and the files that it lists. Each
 file has its own digest in its name and the manifest is moved into place last. So an artifact appears whole
@@ -9,6 +9,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -86,8 +87,12 @@ class Store:
         names = (each.base_name for each in found if each.base_name.endswith(".json"))
         return sorted(f"{stage}/{name.removesuffix('.json')}" for name in names if "+" not in name)
 
+    @property
+    def on_s3(self) -> bool:
+        return self.address.startswith("s3://")
+
     def _open(self) -> tuple[pyarrow.fs.FileSystem, str]:
-        return pyarrow.fs.LocalFileSystem(), self.address
+        return _s3(self.address) if self.on_s3 else (pyarrow.fs.LocalFileSystem(), self.address)
 
     def _read(self, path: str) -> bytes:
         system, root = self._open()
@@ -97,6 +102,10 @@ class Store:
     def _write(self, path: str, content: bytes) -> None:
         system, root = self._open()
         target = f"{root}/{path}"
+        if self.on_s3:  # where an object appears only when its upload is complete
+            with system.open_output_stream(target, compression=None) as stream:
+                stream.write(content)
+            return
         partial = f"{target}.{uuid.uuid4().hex}.partial"
         system.create_dir(target.rpartition("/")[0])
         try:
@@ -116,6 +125,12 @@ def parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
     return bytes(sink.getvalue())
+
+
+@cache
+def _s3(address: str) -> tuple[pyarrow.fs.FileSystem, str]:
+    system, root = pyarrow.fs.FileSystem.from_uri(address)
+    return system, root.rstrip("/")
 
 
 def _file(key: str, name: str, content_digest: str) -> str:

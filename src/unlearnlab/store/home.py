@@ -25,7 +25,17 @@ class Home:
 
     @property
     def store(self) -> Store:
-        return Store(str(self.path / "store"))
+        given = os.environ.get("UNLEARNLAB_STORE")
+        if not given:
+            return Store(str(self.path / "store"))
+        if "://" not in given:
+            return Store(str(Path(given).expanduser().resolve()))
+        if not re.fullmatch(r"s3://[^/@?][^@?]*", given):  # the address is shown in Prefect, so it holds no secret
+            raise InputError(
+                "UNLEARNLAB_STORE is neither a folder nor a plain s3://bucket/prefix; give keys and an endpoint in "
+                "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
+            )
+        return Store(given.rstrip("/"))
 
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
