@@ -1,1 +1,1 @@
-"""Starting the servers that flows run against."""
+"""The servers, the workers and the deployments that flows run on."""

@@ -1,34 +1,53 @@
-"""A Prefect server that lasts for one command, and the client settings that point at it."""
+"""The Prefect server of one command: the user's own, that of `serve`, or one that lasts as long as the command."""
 
 import os
 import secrets
 import socket
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from unlearnlab._errors import InputError
+from unlearnlab.deployments.child import Child
 from unlearnlab.store.home import Home
+
+TAG = "unlearnlab"  # on a shared server, marks the runs that our automations watch
+HEARTBEAT = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30"}
+
+
+def standing(home: Home) -> dict[str, str] | None:
+    """The client settings for a server that is up already."""
+    if os.environ.get("PREFECT_API_URL"):
+        return {key: os.environ[key] for key in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING") if key in os.environ}
+    return served.client_settings if (served := home.served) else None
+
+
+def required(home: Home) -> dict[str, str]:
+    if not (client := standing(home)):
+        raise InputError("this needs a Prefect server that stays up; start `unlearnlab serve`, or set PREFECT_API_URL")
+    return client
 
 
 @contextmanager
 def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Flows run against PREFECT_API_URL, or else an embedded server. `meanwhile` overlaps with its start."""
+    """Flows run against a standing server, or else an embedded one. `meanwhile` overlaps with its start."""
     with ExitStack() as stack:
-        wait = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(server(home))
+        found = standing(home)
+        wait = (lambda: found) if found else stack.enter_context(server(home))
         os.environ.setdefault("PREFECT_HOME", str(home.folder("prefect")))  # or importing it creates ~/.prefect
         meanwhile()
+        from prefect import tags
         from prefect.events.worker import EventsWorker
         from prefect.logging.configuration import setup_logging
         from prefect.logging.handlers import APILogWorker
         from prefect.settings import temporary_settings
 
         settings: dict[Any, Any] = {"PREFECT_LOCAL_STORAGE_PATH": home.folder("prefect") / "results"}
-        settings |= wait() if wait else {key: os.environ[key] for key in _CLIENT_KEYS if key in os.environ}
-        stack.enter_context(temporary_settings(settings))
+        stack.enter_context(temporary_settings(settings | HEARTBEAT | wait()))
+        stack.enter_context(tags(TAG))
         setup_logging()
         _quieten()
+        check_server()
         try:
             yield
         finally:  # tasks report through events, which must arrive before the server goes
@@ -36,46 +55,49 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
             EventsWorker.drain_all(timeout=10)
 
 
-_CLIENT_KEYS = ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")
+def check_server() -> None:
+    import httpx
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        try:
+            client.api_version()
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise InputError(
+                f"Prefect's server at {client.api_url} cannot be used ({str(error).splitlines()[0]}); start it, or "
+                "correct PREFECT_API_URL and PREFECT_API_AUTH_STRING"
+            ) from None
 
 
 @contextmanager
 def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     """Start a server on the home's database. The function that it yields waits, then gives its client settings."""
-    folder, password = home.folder("prefect"), f"unlearnlab:{secrets.token_urlsafe()}"
-    environment = os.environ | {
-        "PREFECT_HOME": str(folder),
-        "PREFECT_SERVER_API_AUTH_STRING": password,  # whoever reaches the API can run code
+    login = f"unlearnlab:{secrets.token_urlsafe()}"  # whoever reaches the API can run code
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        process = started("embedded", listener, home, login)
+
+    def wait() -> dict[str, str]:
+        process.wait()
+        return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
+
+    with process:
+        yield wait
+
+
+def started(kind: str, listener: socket.socket, home: Home, login: str | None) -> Child:
+    """One of the servers that `server.main` knows."""
+    settings = {
+        "PREFECT_HOME": str(home.folder("prefect")),
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "120",
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-        "PREFECT_SERVER_UI_ENABLED": "false",
-    }
-    ready, signal = os.pipe()
-    with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "server.log").open("ab") as log:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        arguments = [str(listener.fileno()), str(signal), str(folder / "start.lock")]
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "unlearnlab.deployments.server", *arguments],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=environment,
-            pass_fds=(listener.fileno(), signal),
-            start_new_session=True,  # on Ctrl-C it stays up long enough to record the interrupted run
-        )
-    os.close(signal)
-
-    def wait() -> dict[str, str]:
-        if not os.read(ready, 1):
-            raise OSError(f"the embedded Prefect server did not start; see {folder / 'server.log'}")
-        return dict(zip(_CLIENT_KEYS, (url, password), strict=True))
-
-    with process:
-        try:
-            yield wait
-        finally:
-            os.close(ready)
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home.path / "prefect" / "ui"),
+    } | ({"PREFECT_SERVER_API_AUTH_STRING": login} if login else {})
+    title, arguments = "MLflow" if kind == "mlflow" else "Prefect", [kind, str(listener.fileno()), str(home.path)]
+    log = home.folder("logs") / f"{title.lower()}.log"
+    return Child(f"{title}'s server", ["server", *arguments], settings, log, listener.fileno())
 
 
 def _quieten() -> None:

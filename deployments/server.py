@@ -1,43 +1,50 @@
-"""Prefect's API on an inherited loopback socket, until standard input closes.
-
-Tying its life to a pipe means that it ends with its parent, even after `kill -9`.
-"""
+"""The child process that serves Prefect or MLflow on an inherited socket."""
 
 import asyncio
 import os
 import socket
 import sys
-import threading
 
+import uvicorn
 from filelock import FileLock
+from starlette.types import ASGIApp
+
+from unlearnlab.deployments import child
+from unlearnlab.deployments.guard import Guard
+from unlearnlab.store.home import Home
 
 
-def main(descriptor: int, ready: int, lock_file: str) -> None:
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
-
-    def stop_with_parent() -> None:
-        sys.stdin.buffer.read()
-        server.should_exit = True
-        threading.Event().wait(10)
-        os._exit(1)
+def main(kind: str, descriptor: int, home: Home) -> None:
+    """`kind` is mlflow, prefect, or embedded for Prefect's API with no UI and no scheduler."""
+    login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    config = uvicorn.Config(Guard(_app(kind, home, login), login, kind == "mlflow"), log_level="error", lifespan="on")
+    config.timeout_graceful_shutdown = 3
+    server = uvicorn.Server(config)
 
     async def serve() -> None:
-        with FileLock(lock_file):  # two servers must not migrate one database at once
+        # Two servers must not migrate one database at once.
+        with FileLock(home.folder("mlflow" if kind == "mlflow" else "prefect") / "start.lock"):
             serving = asyncio.create_task(server.serve([socket.socket(fileno=descriptor)]))
             while not (server.started or serving.done()):
                 await asyncio.sleep(0.02)
         if server.started:
-            os.write(ready, b"1")
-        os.close(ready)
+            child.answer()
         await serving
 
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    child.on_release(lambda: setattr(server, "should_exit", True))
     asyncio.run(serve())
     os._exit(0)
 
 
+def _app(kind: str, home: Home, login: str | None) -> ASGIApp:
+    if kind == "mlflow":
+        from unlearnlab.store.tracking import server_app
+
+        return server_app(home, protected=bool(login))
+    from prefect.server.api.server import create_app
+
+    return create_app(ephemeral=kind == "embedded", final=True)
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(sys.argv[1], int(sys.argv[2]), Home.at(sys.argv[3]))

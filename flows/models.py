@@ -2,17 +2,20 @@
 
 from prefect import flow
 
-from unlearnlab.tasks.cached import run_stage
+from unlearnlab.tasks.cached import run_blocks
+from unlearnlab.tasks.launched import launched
 from unlearnlab.tasks.workers import workers
 
 
 @flow(name="train")
 def train(store: str, blocks: list[str]) -> None:
-    with workers():
-        run_stage("train", store, blocks)
+    """Train some of a study's models. The study starts this itself."""
+    with launched(), workers():
+        run_blocks(store, blocks)
 
 
 @flow(name="unlearn")
 def unlearn(store: str, blocks: list[str]) -> None:
-    with workers():
-        run_stage("unlearn", store, blocks)
+    """Tune or apply methods on some of a study's models. The study starts this itself."""
+    with launched(), workers():
+        run_blocks(store, blocks)

@@ -1,1 +1,1 @@
-"""One cached task per stage. Only `cached` imports Prefect; worker processes run the rest without it."""
+"""One cached task per stage. The steps themselves run in worker processes, without Prefect."""

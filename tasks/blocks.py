@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from unlearnlab.models.trainer import one_thread
 from unlearnlab.store.artifacts import Manifest, Store
 from unlearnlab.store.keys import digest
+from unlearnlab.study.machine import Machine
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
 
@@ -19,7 +19,7 @@ _SIZES |= {"shadow": 64, "shadow_mia": 256}
 _CUDA_SIZE = 1024
 
 
-def write_blocks(store: Store, recipes: Iterable[Recipe], workers: int) -> list[str]:
+def write_blocks(store: Store, recipes: Iterable[Recipe], workers: int, gpus: int = 1) -> list[str]:
     """Deal `recipes` into even blocks, so that a step's last blocks keep every worker busy."""
     groups: dict[tuple[str, str], list[Recipe]] = defaultdict(list)
     for recipe in recipes:
@@ -27,7 +27,7 @@ def write_blocks(store: Store, recipes: Iterable[Recipe], workers: int) -> list[
     keys = []
     for (step, _), group in groups.items():
         if step in _SIZES and on_cuda(group):
-            count = math.ceil(len(group) / _CUDA_SIZE)
+            count = min(len(group), max(math.ceil(len(group) / _CUDA_SIZE), math.ceil(gpus / len(groups))))
         else:
             share = math.ceil(workers / len(groups))
             count = min(len(group), math.ceil(len(group) / _SIZES.get(step, 1) / share) * share)
@@ -50,10 +50,13 @@ def on_cuda(recipes: Sequence[Recipe]) -> bool:
 
 def compute(address: str, block: str) -> None:
     """Make whatever the block lacks. What depends on a failure has failed too, for the same reason."""
-    store, ready = Store(address), []
+    from unlearnlab.models.trainer import one_thread
+
+    store, machine, ready = Store(address), Machine.here(), []
     for recipe in read_block(store, block):
         if store.has(recipe.key):
             continue
+        machine.check(recipe.settings)
         failed = [manifest for manifest in map(store.manifest, recipe.needs) if manifest.failure]
         if failed:
             _put(store, recipe, Made(failure=failed[0].failure, retry=any(each.retry for each in failed)), 0)

@@ -9,6 +9,7 @@ from prefect.futures import as_completed
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from unlearnlab._errors import InputError
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.recipe import STEPS
 from unlearnlab.tasks.blocks import compute, on_cuda, read_block
@@ -33,20 +34,22 @@ TASKS: dict[str, Task[[str, str], list[str]]] = {
 }
 
 
-def run_stage(stage: str, store: str, blocks: Sequence[str]) -> None:
-    """Run the stage's task on every block, and raise if one fails."""
-    missing = {
-        block: sum(not Store(store).has(each.key) for each in read_block(Store(store), block)) for block in blocks
-    }
-    # Prefect would report a hit for a result whose artifact is gone, so the store has the last word.
-    futures = {
-        TASKS[stage].with_options(refresh_cache=count > 0).submit(store, block): count
-        for block, count in missing.items()
-    }
+def run_blocks(store: str, blocks: Sequence[str], checked: bool = False) -> None:
+    """Run its stage's task on every block, and raise if one fails. `checked` blocks are known to lack nothing."""
+    if not blocks:
+        return
+    if not Store(store).has(blocks[0]):
+        raise InputError(f"this machine cannot see the study in {store}; share the store, as UNLEARNLAB_STORE says")
+    futures = {}
+    for block in blocks:
+        recipes = read_block(Store(store), block)
+        stage, lacking = recipes[0].stage, 0 if checked else sum(not Store(store).has(each.key) for each in recipes)
+        # Prefect would report a hit for a result whose artifact is gone, so the store has the last word.
+        futures[TASKS[stage].with_options(refresh_cache=lacking > 0).submit(store, block)] = lacking
     columns = ("{task.description:<8}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     console = Console(file=sys.stderr)
-    with Progress(*columns, console=console, redirect_stdout=False, disable=not any(missing.values())) as progress:
-        bar = progress.add_task(stage, total=sum(missing.values()))
+    with Progress(*columns, console=console, redirect_stdout=False, disable=not any(futures.values())) as progress:
+        bar = progress.add_task(stage, total=sum(futures.values()))
         try:
             for future in as_completed(list(futures)):
                 future.result()

@@ -5,8 +5,17 @@ The ledger says what is done, so nothing here is cached, and every step may be r
 
 import sys
 
+from unlearnlab._errors import InputError
 from unlearnlab.store.home import Home
-from unlearnlab.store.registry import Registry, reachable
+
+
+def check_registry(home: Home, name: str) -> None:
+    """A purge of another registry would find nothing to delete, while the old models went on serving."""
+    if (made := home.vault(name).state().created["registry"]) != home.registry:
+        raise InputError(
+            f"the models of {name} are in MLflow at {made}, and this command would use {home.registry}; "
+            "set MLFLOW_TRACKING_URI and the home as they were at `init`"
+        )
 
 
 def decide(home: Home, name: str, command: str) -> None:
@@ -17,6 +26,8 @@ def decide(home: Home, name: str, command: str) -> None:
 
 def finish(home: Home, name: str) -> None:
     """Serve the prepared release, if there is one, purge what it replaces, and record that."""
+    from unlearnlab.store.registry import Registry, reachable
+
     vault = home.vault(name)
     state = vault.state()
     if release := state.prepared:

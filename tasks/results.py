@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 from unlearnlab.audit.findings import Findings
 from unlearnlab.audit.verdict import verdict
 from unlearnlab.audit.zhao import tow
-from unlearnlab.models.settings import choose_device
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import digest_of
 from unlearnlab.store.record import CellRecord, Record, now, tables_from
@@ -31,7 +30,8 @@ def record_of(store: Store, plan: Plan, computed: Collection[str]) -> Record:
     results.add_stages(computed)
     study = plan.cells[0].cell.study
     versions = {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
-    versions["device"] = ", ".join(sorted({choose_device(each.cell.study.device) for each in plan.cells}))
+    devices = {plan.machine.settings(each.cell.study.device)["device"] for each in plan.cells}
+    versions |= {"torch": plan.machine.torch, "numpy": plan.machine.numpy, "device": ", ".join(sorted(devices))}
     content = digest_of([plan.document, list(plan.recipes), results.rows["failures"]])
     return Record(
         plan.name,

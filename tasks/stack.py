@@ -23,6 +23,7 @@ from unlearnlab.tasks.made import Made
 from unlearnlab.tasks.problem import Problem, problem_of
 
 _MODEL: TypeAdapter[Model] = TypeAdapter(Model)
+_TOO_LARGE = "one model alone ran out of memory; lower batch_size, or use a smaller model"
 _MAX_DATA_BYTES = 2**28
 # On a CPU, larger stacks fall out of its cache, and run slower.
 _MAX_WEIGHTS = {"cpu": 2**19, "cuda": 2**26}
@@ -43,6 +44,11 @@ class Stack:
     @cached_property
     def network(self) -> Network:
         return self.training.network(self.examples.features, self.examples.classes, self.device)
+
+    def halves(self) -> Iterator["Stack"]:
+        middle = len(self.recipes) // 2
+        for half in (slice(middle), slice(middle, None)):
+            yield Stack(self.recipes[half], self.problems[half])
 
     def rows(self, part: str) -> Rows:
         """A part of each model's split, or its `members`."""
@@ -102,7 +108,11 @@ def stacks(store: Store, recipes: Sequence[Recipe], alone: bool = False) -> Iter
 def attempted(
     stack: Stack, work: Callable[[Stack], Ensemble], results: Callable[[Stack, Ensemble, float], list[Made]]
 ) -> list[Made]:
-    """The `results` of the ensemble that `work` gives, with the seconds that it took."""
+    """The `results` of the ensemble that `work` gives, with the seconds that it took.
+
+    A stack that runs out of memory is split, which changes no model's weights.
+    """
+    ensemble: Ensemble | None
     try:
         start = time.perf_counter()
         ensemble = work(stack)
@@ -111,8 +121,13 @@ def attempted(
         return results(stack, ensemble, time.perf_counter() - start)
     except DamagedError:
         raise
+    except (torch.OutOfMemoryError, MemoryError):
+        if len(stack.recipes) == 1:
+            return [Made(failure=_TOO_LARGE, retry=True)]
     except (Exception, SystemExit) as error:  # a method's or a model's own fault: the other results stand
         return [Made.raised(error)] * len(stack.recipes)
+    ensemble = None  # out here the traceback is gone too, and with it the tensors that it held
+    return [made for half in stack.halves() for made in attempted(half, work, results)]
 
 
 def _room(recipe: Recipe, features: Features, classes: int) -> int:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab._errors import InputError
-from unlearnlab._settings import suggestion
 from unlearnlab.erasure import intake, receipts
 from unlearnlab.erasure.state import OPEN, State, Ticket
 from unlearnlab.erasure.vault import PENDING, sha256, write_whole
@@ -24,11 +23,7 @@ class ErasureService:
 
     def __init__(self, name: str, *, home: _Path | None = None) -> None:
         self.name, self._home = name, Home.at(home)
-        self._vault = self._home.vault(name)
-        if not self._vault.exists:
-            known = [each.parent.name.partition(".")[0] for each in self._home.path.glob("services/*/key")]
-            fix = suggestion(name, known) if known else "run `unlearnlab erasure init`, or give its --home"
-            raise InputError(f"there is no service {name!r} in {self._home.path}; {fix}")
+        self._vault = self._home.service(name)
 
     @classmethod
     def init(cls, service: document.Source, *, home: _Path | None = None) -> "ErasureService":
@@ -47,8 +42,6 @@ class ErasureService:
         self, ids: Iterable[str | int] = (), *, file: _Path | None = None, received: date | None = None
     ) -> list[_Row]:
         column, today = self._state().created["source"].get("identity") or "identity", datetime.now(UTC).date()
-        if received and (received - today).days > 1:
-            raise InputError(f"received: {received} is in the future; give the day on which the request arrived")
         given = [ids] if isinstance(ids, str) else list(map(str, ids))
         tickets = intake.request(
             self._vault, given + (intake.ids_in(Path(file), column) if file else []), received or today

@@ -11,13 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from unlearnlab._errors import InputError
-from unlearnlab.deployments.embedded import connected
+from unlearnlab.deployments.embedded import connected, required
 from unlearnlab.report.terminal import as_text
 from unlearnlab.store import record
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
 from unlearnlab.study.cells import in_cell
+from unlearnlab.study.machine import Machine
 from unlearnlab.study.plan import Plan
 from unlearnlab.study.planner import make_plan
 from unlearnlab.synthesis.fit import fit
@@ -47,21 +48,15 @@ def run(
     *,
     overrides: Mapping[str, Any] | None = None,
     home: str | os.PathLike[str] | None = None,
+    pools: bool = False,
 ) -> Result:
-    """Run a study file, a preset, or a mapping with a file's keys. `overrides` maps dotted keys to values."""
+    """Run a study file, a preset, or a mapping with a file's keys. `overrides` maps dotted keys to values.
+
+    With `pools`, models train and unlearn on the gpu pool of `unlearnlab serve` or of PREFECT_API_URL.
+    """
     place, (values, folder) = Home.at(home), document.read(study, overrides)
-    plan = _checked(values, folder, place.store)
-    with workers() as pool:
-
-        def meanwhile() -> None:
-            if not all(map(place.store.has, reversed(plan.recipes))):
-                pool.warm()
-            import_module("unlearnlab.flows.study")
-
-        with connected(place, meanwhile):
-            from unlearnlab.flows.study import study as study_flow
-
-            stored = record.load(place.store, study_flow(plan.name, values, folder, place.path))
+    key = (_on_pools if pools else _here)(values, folder, place)
+    stored = record.load(place.store, key)
     tables = {name: stored.tables[name] for name in ("metrics", "audits", "verdicts", "stages", "failures")}
     return Result(stored.study, place.report_folder(stored.study) / "index.html", **tables, _record=stored)
 
@@ -85,9 +80,9 @@ def dry_run(
 _STAGES = ("fit", "sample", "load", "split", "train", "tune", "unlearn", "attack")
 
 
-def _checked(values: document.Document, folder: Path, store: Store) -> Plan:
+def _checked(values: document.Document, folder: Path, store: Store, machine: Machine | None = None) -> Plan:
     """Only a fit can tell whether its target is reachable, so each cell's first is tried before anything starts."""
-    plan = make_plan(values, folder)
+    plan = make_plan(values, folder, machine)
     for key in dict.fromkeys(cell.repeats[0].data.fit for cell in plan.cells):
         if key and not store.has(key):
             recipe = plan.recipes[key]
@@ -96,3 +91,30 @@ def _checked(values: document.Document, folder: Path, store: Store) -> Plan:
             except InputError as error:
                 raise in_cell(error, plan.owner[key]) from None
     return plan
+
+
+def _here(values: document.Document, folder: Path, home: Home) -> str:
+    plan = _checked(values, folder, home.store)
+    missing = plan.missing(home.store)
+    with workers() as processes:
+
+        def meanwhile() -> None:
+            if missing:
+                processes.warm()
+            import_module("unlearnlab.flows.study")
+
+        with connected(home, meanwhile):
+            from unlearnlab.flows.study import run_here
+
+            return run_here(plan, missing, home, None)
+
+
+def _on_pools(values: document.Document, folder: Path, home: Home) -> str:
+    required(home)
+    with connected(home):
+        from unlearnlab.flows.study import run_here
+        from unlearnlab.tasks.pool import Pool
+
+        pool = Pool.found()
+        plan = _checked(values, folder, home.store, pool.machine)
+        return run_here(plan, plan.missing(home.store), home, pool)

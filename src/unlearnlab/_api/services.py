@@ -15,6 +15,7 @@ from unlearnlab.store.home import Home
 from unlearnlab.study import document
 from unlearnlab.study.checks import check_code
 from unlearnlab.study.errors import validated
+from unlearnlab.tasks.erasure import check_registry
 
 
 def service_of(source: document.Source) -> Service:
@@ -57,15 +58,6 @@ def update(source: document.Source, vault: Vault, state: State) -> None:
             )
     with vault.ledger() as ledger:
         ledger.append("updated", policy=service.policy)
-
-
-def check_registry(home: Home, name: str) -> None:
-    """A purge of another registry would find nothing to delete, while the old models went on serving."""
-    if (made := home.vault(name).state().created["registry"]) != home.registry:
-        raise InputError(
-            f"the models of {name} are in MLflow at {made}, and this command would use {home.registry}; "
-            "set MLFLOW_TRACKING_URI and the home as they were at `init`"
-        )
 
 
 def release(home: Home, name: str, command: str) -> list[Event]:

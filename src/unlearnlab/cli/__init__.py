@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands, erasure
+from unlearnlab.cli import commands, erasure, service
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,31 +36,32 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--home", metavar="FOLDER", help=home)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, reads_study: bool = False) -> argparse.ArgumentParser:
-        purpose = getattr(commands, name).__doc__
-        each = choices.add_parser(name, help=purpose, description=purpose)
+    def command(action: Callable[..., int | None], reads_study: bool = False) -> argparse.ArgumentParser:
+        each = choices.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
         each.add_argument("--home", metavar="FOLDER", default=argparse.SUPPRESS, help=home)
-        each.set_defaults(action=getattr(commands, name))
+        each.set_defaults(action=action)
         if reads_study:
             each.add_argument("study", metavar="STUDY.yaml|PRESET")
             each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in --set data.kl=5")
         return each
 
-    run = command("run", reads_study=True)
+    run = command(commands.run, reads_study=True)
     run.add_argument("--dry-run", action="store_true", help="only show what would be computed and what is cached")
-    generate = command("generate", reads_study=True)
+    run.add_argument("--pools", action="store_true", help="train and unlearn on the gpu pool's workers")
+    generate = command(commands.generate, reads_study=True)
     generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
     generate.add_argument("--seed", type=int, default=0, metavar="N")
-    query = command("query")
+    query = command(commands.query)
     query.add_argument("sql", metavar="SQL")
     query.add_argument("--format", choices=("table", "csv", "json"), default="table")
     query.add_argument("--run", help="show this earlier run, as named by the view `runs`")
-    report = command("report")
+    report = command(commands.report)
     report.add_argument("study", metavar="STUDY_NAME")
     report.add_argument("-o", "--output", metavar="FOLDER")
-    command("presets").add_argument("name", nargs="?", metavar="NAME")
-    command("methods")
-    command("mirror")
+    command(commands.presets).add_argument("name", nargs="?", metavar="NAME")
+    command(commands.methods)
+    command(commands.mirror)
+    service.add_commands(command)
     purpose = "Take people out of a deployed model, and show what was done."
     erasure.add_commands(choices.add_parser("erasure", help=purpose, description=purpose), home)
     return parser

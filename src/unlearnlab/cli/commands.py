@@ -5,8 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from unlearnlab._errors import InputError
-
 
 def run(options: Namespace) -> int:
     """Run a study, print its comparison and write its report."""
@@ -15,7 +13,7 @@ def run(options: Namespace) -> int:
     from unlearnlab.cli.formats import formatted
 
     if not options.dry_run:
-        result = running.run(options.study, overrides=overrides, home=options.home)
+        result = running.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
         print(result)
         return 0 if len(result.metrics) else 1
     stages = running.dry_run(options.study, overrides=overrides, home=options.home)
@@ -86,12 +84,6 @@ def mirror(options: Namespace) -> None:
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:
-    from unlearnlab.study.document import parse
+    from unlearnlab.study.document import overrides_of
 
-    overrides = {}
-    for each in options.set:
-        key, equals, value = each.partition("=")
-        if not (key.strip() and equals):
-            raise InputError(f"--set {each}: write a key and a value, as in --set data.kl=5")
-        overrides[key.strip()] = parse(value, f"--set {key}")
-    return overrides
+    return overrides_of(options.set)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from unlearnlab._errors import InputError
@@ -16,8 +16,12 @@ from unlearnlab.erasure.vault import Vault
 MAX_IDS = 1_000_000
 
 
-def request(vault: Vault, identities: Iterable[str], received: date) -> dict[str, tuple[Ticket, bool]]:
-    """Each id's ticket, and whether it is new."""
+def request(
+    vault: Vault, identities: Iterable[str], received: date, form: str | None = None
+) -> dict[str, tuple[Ticket, bool]]:
+    """Each id's ticket, and whether it is new. `form` is the Prefect run into whose form the ids were typed."""
+    if (received - datetime.now(UTC).date()).days > 1:
+        raise InputError(f"received: {received} is in the future; give the day on which the request arrived")
     people = {identity: vault.pseudonym(identity) for identity in map(normalised, identities)}
     if not people or "" in people or len(people) > MAX_IDS:
         raise InputError(f"give from 1 to {MAX_IDS:,} ids, none of them empty, as arguments or with --file")
@@ -39,6 +43,8 @@ def request(vault: Vault, identities: Iterable[str], received: date) -> dict[str
                 rows=sizes[person],
             )
         tickets = {each.person: each for each in State.of(ledger.events).tickets.values()}
+        if form:
+            ledger.append("typed", run=form, requests=[tickets[person].request for person in people.values()])
     return {identity: (tickets[person], person not in known) for identity, person in people.items()}
 
 

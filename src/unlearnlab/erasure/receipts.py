@@ -26,6 +26,11 @@ _EVIDENCE = {
     "passed": "An attack detected this person before, and did not afterwards.",
     "unverified": "The attack could not tell this person's presence from their absence, so it shows nothing.",
 }
+_SCRUBBED = {
+    "files": "and was then wiped from that run and from the files of Prefect's database.",
+    "record": "and then deleted from that run. It may still be in the files, logs and backups of Prefect's database.",
+    "nowhere": "and may still be there. Delete that run, and see to the files and backups of Prefect's database.",
+}
 _NOT_CLAIMED = (
     "That no other attack could detect this person, or that anything here meets a law.",
     "That the source file, any study of it, or any backup was changed: the service does not touch them.",
@@ -44,6 +49,11 @@ def receipt(events: Sequence[Event], ticket: Ticket) -> dict[str, Any]:
         **vars(ticket),
         "statement": _STATEMENTS[ticket.state],
         "evidence_statement": _EVIDENCE[ticket.evidence],
+        "forms": [
+            f"The id was typed into the form of Prefect's run {run}, {_SCRUBBED[form['reached']]}"
+            for run, form in state.forms.items()
+            if ticket.request in form["requests"]
+        ],
         "rechecks": 0 if first is None else max(0, erased - first - 1),
         "exports_of_earlier_models": sum(number < erased for number in state.exports) if ticket.rows else 0,
         "production": {key: state.production[key] for key in ("version", "model", "data", "accuracy")},

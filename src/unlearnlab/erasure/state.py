@@ -40,6 +40,7 @@ class State:
     prepared: dict[str, Any] | None = None  # a release that is decided, and not yet finished
     receipts: dict[str, str] = field(default_factory=dict)  # file → digest
     exports: list[int] = field(default_factory=list)  # the numbers of the releases that were exported
+    forms: dict[str, dict[str, Any]] = field(default_factory=dict)  # Prefect's runs that were given ids, by their id
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "State":
@@ -99,6 +100,10 @@ class State:
             case "released":
                 assert self.prepared
                 self._release(self.prepared | body | {"time": time, "number": len(self.releases) + 1})
+            case "typed":
+                self.forms[body["run"]] = {"requests": body["requests"], "reached": "nowhere"}
+            case "scrubbed":
+                self.forms[body["run"]]["reached"] = body["reached"]
             case "receipt":
                 self.receipts |= body["files"]
             case "exported":

@@ -4,8 +4,10 @@ import ast
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +39,7 @@ def load(reference: str) -> Callable[..., Any]:
         sys.modules[module.__name__] = module
         exec(compile(path.read_bytes(), source, "exec", dont_inherit=True), module.__dict__)
     else:
+        _file(source)  # which checks that it is allowed
         module = importlib.import_module(source)
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
@@ -92,16 +95,36 @@ def _contents(reference: str) -> dict[Path, bytes]:
 
 def _file(source: str) -> Path:
     if source.endswith(".py"):
+        _check_allowed(source, [source])
         if not Path(source).is_file():
             raise InputError(f"there is no file {source}; paths are relative to the study file")
         return Path(source)
-    try:
-        spec = importlib.util.find_spec(source)
-    except (ImportError, ValueError):
-        spec = None
+    if package := _spec(source.partition(".")[0]):  # finding a dotted name runs its packages
+        _check_allowed(source, package.submodule_search_locations or [str(package.origin)])
+    spec = _spec(source)
     if spec is None or not (spec.origin or "").endswith(".py"):
         raise InputError(f"no Python module {source!r} is installed; install it, or name a file ending in .py")
     return Path(str(spec.origin))
+
+
+def _spec(module: str) -> ModuleSpec | None:
+    try:
+        return importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return None
+
+
+def _check_allowed(source: str, places: Iterable[str]) -> None:
+    """A worker sets the variable. Where it is unset, whoever named the code is running it as themselves."""
+    if (allowed := os.environ.get("UNLEARNLAB_ALLOW_CODE")) is None:
+        return
+    folders = [Path(each).resolve() for each in allowed.split(os.pathsep) if each]
+    for place in map(Path, places):
+        if not (place.is_absolute() and any(map(place.resolve().is_relative_to, folders))):
+            raise InputError(
+                f"{source} is not in a folder from which this worker may load code; "
+                "its operator can allow one with --allow-code FOLDER"
+            )
 
 
 def _imports(tree: ast.AST, file: Path, root: Path, source: str) -> Iterator[Path]:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import torch
 from pydantic import Field, JsonValue
 from torch import nn
 
@@ -78,9 +77,3 @@ class CustomModel(Training):
 
 
 Model = Annotated[Mlp | Cnn | CustomModel, Field(discriminator="kind")]
-
-
-def choose_device(device: str) -> str:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device: cuda is not available to this build of torch; use cpu or auto")
-    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"

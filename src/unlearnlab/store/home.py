@@ -7,9 +7,11 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from unlearnlab._errors import InputError
+from unlearnlab._settings import suggestion
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import slug
+from unlearnlab.store.served import Served, served
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,29 @@ class Home:
         if not address.startswith("sqlite:///"):
             return address
         return f"sqlite:///{Path(unquote(address.removeprefix('sqlite:///'))).resolve()} (with the home {self.path})"
+
+    @property
+    def served(self) -> Served | None:
+        return served(self.path)
+
+    @property
+    def mlflow_page(self) -> str:
+        """The address of MLflow's UI, or the one that `serve` would give it."""
+        if self.registry.startswith("http"):
+            return self.registry
+        return found.mlflow if (found := self.served) else "http://127.0.0.1:5000"
+
+    def services(self) -> list[str]:
+        """The names of those whose `init` has finished."""
+        states = (Vault(each.parent).state() for each in sorted(self.path.glob("services/*/key")))
+        return [state.created["name"] for state in states if state.releases]
+
+    def service(self, name: str) -> Vault:
+        if not (vault := self.vault(name)).exists:
+            known = [each.parent.name.partition(".")[0] for each in self.path.glob("services/*/key")]
+            fix = suggestion(name, known) if known else "run `unlearnlab erasure init`, or give its --home"
+            raise InputError(f"there is no service {name!r} in {self.path}; {fix}")
+        return vault
 
     def vault(self, service: str) -> Vault:
         return Vault(self.path / "services" / slug(service))

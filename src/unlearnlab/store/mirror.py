@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
@@ -18,38 +19,43 @@ from unlearnlab.store.home import Home
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
+from unlearnlab.store.tracking import files_of
 
 _KEY = "unlearnlab.content"
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
 
-def mirror(home: Home, record: Record, report: Path) -> str:
-    """The id of the record's parent run. Results that MLflow already shows are not logged again."""
+def mirror(home: Home, record: Record, report: Path) -> tuple[str, str]:
+    """The ids of the record's experiment and parent run. Results that MLflow already shows are not logged again."""
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database, or a run, races
         client = MlflowClient(home.tracking_uri)
         experiment = experiment_of(client, home, record.study)
         for earlier in client.search_runs([experiment], f"tags.`{_KEY}` = '{record.content}'", max_results=50_000):
             if "mlflow.parentRunId" not in earlier.data.tags and earlier.info.status == "FINISHED":
-                return str(earlier.info.run_id)
+                return experiment, str(earlier.info.run_id)
             if (
                 client.get_run(earlier.data.tags.get("mlflow.parentRunId", earlier.info.run_id)).info.status
                 == "RUNNING"
             ):
                 client.delete_run(earlier.info.run_id)  # left by a process that died while it logged
         tags = {_KEY: record.content, "mlflow.note.content": record.description}
-        parent = client.create_run(experiment, tags=tags, run_name=record.study).info.run_id
+        created = client.create_run(experiment, tags=tags, run_name=record.study).info
+        parent, files = created.run_id, files_of(home, created.artifact_uri)
         versions = {f"version.{name}": version for name, version in record.versions.items()}
         _log(client, parent, _shared(record) | versions, {}, [])
-        client.log_dict(parent, {cell.label or record.study: cell.settings for cell in record.cells}, "study.json")
-        client.log_artifact(parent, str(report))
+        with TemporaryDirectory() as folder:
+            settings = {cell.label or record.study: cell.settings for cell in record.cells}
+            (study := Path(folder, "study.json")).write_text(json.dumps(settings, indent=2))
+            for path in (study, report):
+                files.log_artifact(str(path))
         for name, params, own_tags, numbers in _children(record):
             links = {_KEY: record.content, "mlflow.parentRunId": parent}
             child = client.create_run(experiment, tags=links, run_name=name).info.run_id
             _log(client, child, params, own_tags, numbers)
             client.set_terminated(child, "FAILED" if "failure" in own_tags else "FINISHED")
         client.set_terminated(parent)
-    return str(parent)
+    return experiment, str(parent)
 
 
 def experiment_of(client: MlflowClient, home: Home, name: str) -> str:

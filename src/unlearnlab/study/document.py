@@ -3,7 +3,7 @@
 import copy
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,16 @@ def plain(value: Any) -> Any:
         return json.loads(json.dumps(value, default=_json))
     except TypeError as error:
         raise InputError(f"a study's keys must be text ({error}); put the key in quotes") from error
+
+
+def overrides_of(settings: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for each in settings:
+        key, equals, value = each.partition("=")
+        if not (key.strip() and equals):
+            raise InputError(f"--set {each}: write a key and a value, as in --set data.kl=5")
+        overrides[key.strip()] = parse(value, f"--set {key}")
+    return overrides
 
 
 def changed(document: Document, key: str, value: Any) -> Document:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from unlearnlab.store.artifacts import Store
 from unlearnlab.study.cells import Cell
 from unlearnlab.study.document import Document
+from unlearnlab.study.machine import Machine
 from unlearnlab.study.recipe import Recipe
 
 
@@ -48,6 +50,7 @@ class CellPlan:
 @dataclass
 class Plan:
     document: Document
+    machine: Machine
     cells: list[CellPlan] = field(default_factory=list)
     recipes: dict[str, Recipe] = field(default_factory=dict)  # each after those that it needs
     owner: dict[str, str] = field(default_factory=dict)  # key → the first cell that needs it
@@ -55,3 +58,6 @@ class Plan:
     @property
     def name(self) -> str:
         return self.cells[0].cell.study.name
+
+    def missing(self, store: Store) -> set[str]:
+        return {key for key in self.recipes if not store.has(key)}

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
@@ -14,11 +13,11 @@ from unlearnlab.audit.settings import Audit
 from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
-from unlearnlab.models.settings import choose_device
 from unlearnlab.store.keys import digest_of
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
 from unlearnlab.study.document import Document
+from unlearnlab.study.machine import Machine
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.study.redaction import Redaction
@@ -33,8 +32,9 @@ TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compar
 Members = str | dict[str, int]
 
 
-def make_plan(document: Document, folder: Path) -> Plan:
-    plan = Plan(document)
+def make_plan(document: Document, folder: Path, machine: Machine | None = None) -> Plan:
+    """`machine` is where the models will train, if not here."""
+    plan = Plan(document, machine or Machine.here())
     for cell in cells_of(document, folder):
         try:
             plan.cells.append(_CellPlanner(plan, cell).planned())
@@ -49,13 +49,7 @@ class _CellPlanner:
         self._source = source_of(cell.study.data)
         check(cell.study, self._source)
         self._first = cell.study.seed_list[0]
-        device = choose_device(cell.study.device)
-        self._training = {
-            "model": cell.study.model.content(),
-            "device": device,
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,  # which multiplies on a CPU
-        }
+        self._training = {"model": cell.study.model.content(), **plan.machine.settings(cell.study.device)}
         self._given = {"model": cell.study.model.model_dump(mode="json")}
         self._contents = {method.label: method.content() for method in cell.study.methods}
         self._tuned = self._tuning(cell.study.tune) if cell.study.tune else {}

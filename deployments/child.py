@@ -1,0 +1,94 @@
+"""A process that says when it is ready, and ends when its standard input closes.
+
+Tying its life to a pipe means that it ends with its parent, even after `kill -9`.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from unlearnlab._errors import InputError
+
+_READY, _PIPE, _GRACE = "ready", "_UNLEARNLAB_READY", 10
+
+
+class Child:
+    """The parent's side. `arguments` begin with the name of a module of this package."""
+
+    def __init__(
+        self, title: str, arguments: Sequence[str], settings: Mapping[str, str], log: Path, socket: int | None = None
+    ) -> None:
+        self.title, self.log = title, log
+        self._command = [sys.executable, "-P", "-m", f"{__package__}.{arguments[0]}", *arguments[1:]]
+        self._settings, self._sockets = settings, [] if socket is None else [socket]
+        self.start()
+
+    def start(self) -> None:
+        reading, writing = os.pipe()
+        self._answer = os.fdopen(reading)
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **self._settings, _PIPE: str(writing)},
+                pass_fds=(writing, *self._sockets),
+                start_new_session=True,  # so that on Ctrl-C the parent chooses the order in which things stop
+            )
+        os.close(writing)
+
+    def wait(self) -> None:
+        if (answer := self._answer.read()) != _READY:
+            raise InputError(answer) if answer else OSError(f"{self.title} did not start; see {self.log}")
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def release(self) -> None:
+        """Ask it to stop, without waiting."""
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def stop(self) -> None:
+        self.release()
+        self._answer.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE + 2)
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # and whatever it started
+        self._process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def answer(refusal: InputError | None = None) -> None:
+    """The child's side: say that it is ready, or why it cannot be."""
+    with suppress(BrokenPipeError), os.fdopen(int(os.environ.pop(_PIPE)), "w") as pipe:
+        pipe.write(str(refusal or _READY))
+
+
+def on_release(stop: Callable[[], object]) -> None:
+    """The child's side: call `stop` when the parent lets go or dies, and end by force if that takes too long."""
+    tie = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(tie, 1)
+        stop()
+        time.sleep(_GRACE)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

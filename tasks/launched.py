@@ -1,0 +1,31 @@
+"""What sets a run that a worker launched apart from one that a command did."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prefect.runtime import deployment
+
+from unlearnlab._errors import InputError
+
+
+@contextmanager
+def launched() -> Iterator[Path]:
+    """Yields the folder that paths in the run's parameters are relative to.
+
+    Whoever filled in the parameters may not be the operator, so users' code is refused unless the worker allows it.
+    """
+    if deployment.id:
+        os.environ.setdefault("UNLEARNLAB_ALLOW_CODE", "")
+    try:
+        yield Path(os.environ.get("UNLEARNLAB_FOLDER") or Path.cwd())
+    except InputError as error:  # in the UI, its message says more than a trace would
+        raise InputError(str(error)) from None
+
+
+def fenced(text: str) -> str:
+    """As Markdown in which it stays text."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}text\n{text.rstrip()}\n{fence}"
