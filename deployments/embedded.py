@@ -33,7 +33,7 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
     """Flows run against a standing server, or else an embedded one. `meanwhile` overlaps with its start."""
     with ExitStack() as stack:
         found = standing(home)
-        wait = (lambda: found) if found else stack.enter_context(server(home))
+        wait: Callable[[], dict[str, str]] = found.copy if found else stack.enter_context(server(home))
         os.environ.setdefault("PREFECT_HOME", str(home.folder("prefect")))  # or importing it creates ~/.prefect
         meanwhile()
         from prefect import tags
@@ -43,7 +43,8 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
         from prefect.settings import temporary_settings
 
         settings: dict[Any, Any] = {"PREFECT_LOCAL_STORAGE_PATH": home.folder("prefect") / "results"}
-        stack.enter_context(temporary_settings(settings | HEARTBEAT | wait()))
+        settings |= HEARTBEAT | wait()
+        stack.enter_context(temporary_settings(settings))
         stack.enter_context(tags(TAG))
         setup_logging()
         _quieten()

@@ -3,17 +3,22 @@
 from typing import Any
 
 from prefect import Flow
+from pydantic import BaseModel
 
 from unlearnlab.flows import launch
 from unlearnlab.study.settings import Study
 from unlearnlab.synthesis.settings import SyntheticData
 
+_TYPED: dict[object, tuple[str, type[BaseModel]]] = {
+    launch.from_form: ("study", Study),
+    launch.generate: ("data", SyntheticData),
+}
+
 
 def form_of(flow: Flow[..., Any]) -> dict[str, Any]:
     schema = flow.parameters.model_dump_for_openapi()
-    typed = {launch.from_form: ("study", Study), launch.generate: ("data", SyntheticData)}
-    if flow in typed:
-        name, settings = typed[flow]
+    if flow in _TYPED:
+        name, settings = _TYPED[flow]
         own = settings.model_json_schema(ref_template="#/definitions/{model}")
         schema["definitions"] = own.pop("$defs")
         schema["properties"][name] = own | {"position": schema["properties"][name]["position"]}

@@ -40,7 +40,8 @@ def _app(kind: str, home: Home, login: str | None) -> ASGIApp:
     if kind == "mlflow":
         from unlearnlab.store.tracking import server_app
 
-        return server_app(home, protected=bool(login))
+        app: ASGIApp = server_app(home, protected=bool(login))
+        return app
     from prefect.server.api.server import create_app
 
     return create_app(ephemeral=kind == "embedded", final=True)

@@ -32,7 +32,9 @@ class Pool:
         """The live queue of machines with a GPU, if there is one."""
         with get_client(sync_client=True) as client:
             try:
-                queues = client.request("POST", "/work_pools/{name}/queues/filter", path_params={"name": _POOL}).json()
+                queues = client.request(
+                    "POST", "/work_pools/{work_pool_name}/queues/filter", path_params={"work_pool_name": _POOL}
+                ).json()
                 client.read_deployment_by_name("train/blocks")
             except ObjectNotFound:
                 raise InputError("Prefect has no deployments of unlearnlab; run `unlearnlab deploy` first") from None
