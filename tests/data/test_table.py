@@ -213,7 +213,7 @@ REFUSED = [
     (CSV.replace(",", "~"), {}, "data.separator"),
     ("", {}, "data.path: .*is empty"),
     (HEADER, {}, "data.path: .*no rows"),
-    (b"PK\x03\x04", {}, "data.path: .*Unzip it"),
+    (b"PK\x03\x04", {}, "data.path: .*damaged zip"),
     (gzip.compress(CSV.encode())[:-9], {}, "data.path: .*damaged gzip"),
     (parquet(x=[1, 2], y=[0, 1])[:-9], {}, "data.path: .*damaged Parquet"),
     (parquet(x=[[1], [2]], y=[0, 1]), {}, "'x' holds list.*data.drop"),

@@ -23,6 +23,7 @@ class Cells:
     unit: str  # "line" or "row"
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    numbers: frozenset[int] = frozenset()  # the columns that the file stores as numbers, and not as someone's text
 
     def find(self, name: str, key: str) -> int:
         """The position of the column that a setting names: spelt exactly, or else in another letter case."""
@@ -51,6 +52,7 @@ class Column:
     codes: pa.Array  # [rows] positions in `values`; null where missing
     places: NDArray[np.int64]  # [rows]
     unit: str
+    stored: bool = False  # whether its numbers were stored as such, and so are spelt with a decimal point
 
     def counts(self) -> NDArray[np.int64]:
         """How many rows hold each value."""
@@ -80,7 +82,8 @@ def clean(cells: Cells, position: int, missing: Collection[str]) -> Column:
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pa.array([unicodedata.normalize("NFC", value) for value in text.to_pylist()])
     merged = pc.if_else(pc.is_in(text, pa.array(list(missing))), None, text).dictionary_encode()
-    return Column(name, merged.dictionary, merged.indices.take(encoded.indices), cells.places, cells.unit)
+    codes = merged.indices.take(encoded.indices)
+    return Column(name, merged.dictionary, codes, cells.places, cells.unit, position in cells.numbers)
 
 
 def matches(values: pa.Array, pattern: str) -> NDArray[np.bool_]:

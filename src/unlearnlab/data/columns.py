@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Column, matches
 from unlearnlab.data.dates import find_dates, short_year_notes, to_days
-from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, read_numerals, to_numbers
+from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, numerals_of, to_numbers
 from unlearnlab.data.table_settings import TableData
 
 MAX_CATEGORIES = 5_000
@@ -22,7 +22,7 @@ def type_columns(
     columns: Sequence[Column], spec: TableData, separator: str | None
 ) -> tuple[dict[str, pa.Array], list[str]]:
     """Each column as float64 or string, and notes on the choices that a user might not expect."""
-    numerals = [read_numerals(column.values) for column in columns]
+    numerals = [numerals_of(column) for column in columns]
     usual = file_mark(numerals, separator)
     arrays, notes = {}, []
     for column, read in zip(columns, numerals, strict=True):

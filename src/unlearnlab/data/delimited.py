@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Cells, fold
+from unlearnlab.data.headers import HEAD, count_titles, title_notes
 from unlearnlab.data.table_settings import TableData
 
 SEPARATORS = "\t;|,"  # the comma loses a tie, because it also stands inside numbers
-HEAD = 100  # the separator and the header are looked for in this many records
 
 
 def read_delimited(content: bytes, spec: TableData) -> Cells:
@@ -30,12 +30,12 @@ def read_delimited(content: bytes, spec: TableData) -> Cells:
             f"data.separator: the lines of {spec.path} do not split into columns; the first is "
             f"{head[0][0][:60]!r}. Set data.separator to the character between cells."
         )
-    titles = _find_first_row(head, spec.columns) if spec.columns else _find_header(head, spec.label)
+    titles = count_titles(head, spec)
     names = list(spec.columns or head[titles])
     has_header = [fold(name) for name in names] == [fold(cell) for cell in head[titles]]
     start = titles + has_header
     columns = _columns(records[start:], lines[start:], names, spec)
-    notes = (f"Skipped the text above line {lines[titles]}, where the table starts.",) if titles else ()
+    notes = title_notes(titles, "line", lines[titles])
     return Cells(names[: len(columns)], columns, lines[start:], "line", separator, notes)
 
 
@@ -92,28 +92,6 @@ def _split_quoted(text: str, separator: str) -> tuple[pa.Array, NDArray[np.int64
             'Close the quote right before the separator, and write a quote inside a cell as "".'
         ) from None
     return pa.array(records, pa.list_(pa.large_string())), np.array(lines, dtype=np.int64)
-
-
-def _filled(record: list[str]) -> int:
-    return sum(map(bool, record))
-
-
-def _find_header(head: list[list[str]], label: str) -> int:
-    """The record that names the label or, failing that, the first that is too full to be a title."""
-    usual = Counter(map(_filled, reversed(head))).most_common(1)[0][0]
-    full = next(i for i, record in enumerate(head) if _filled(record) >= usual)
-    naming = [i for i, record in enumerate(head) if fold(label) in map(fold, record)]
-    # Below a full record, the label's name may be a mere value: trust it only in a fuller one.
-    trusted = [i for i in naming if i <= full or _filled(head[i]) > max(map(_filled, head[:i]))]
-    # A header may leave one cell blank, above the row numbers.
-    likely = max(2, usual - 1)
-    first = next((i for i, record in enumerate(head) if _filled(record) >= likely), full)
-    return max(trusted, key=lambda i: min(_filled(head[i]), likely), default=first)
-
-
-def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
-    """With no header to go by, only a record with a single cell filled counts as a title."""
-    return next((i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == len(names) == 2), 0)
 
 
 def _columns(records: pa.Array, lines: NDArray[np.int64], names: list[str], spec: TableData) -> list[pa.Array]:

@@ -1,29 +1,32 @@
 """Tell a file's format from its first bytes, and read its cells."""
 
-import gzip
-import zlib
+import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.archives import PARQUET, ZIP, unpack
 from unlearnlab.data.cells import Cells, listed
 from unlearnlab.data.delimited import read_delimited
+from unlearnlab.data.sheets import read_sheet
 from unlearnlab.data.table_settings import TableData
+
+MAX_PARQUET_CELLS = 500_000_000
+UNREADABLE = {
+    rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx without a password, or as CSV",
+    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\(\xb5/\xfd|Rar!\x1a|.{257}ustar[ \0]": "packed with neither zip nor gzip. Unpack it",
+}
 
 
 def read_cells(spec: TableData, content: bytes | None) -> Cells:
-    content = _unpack(_read(spec) if content is None else content, spec)
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(
-            f"data.path: {spec.path} is a zip archive or a spreadsheet, which cannot be read. "
-            "Unzip it, or save the sheet as CSV."
-        )
-    is_parquet = content.startswith(b"PAR1\x15") or (content[:4] == content[-4:] == b"PAR1")
-    cells = _read_parquet(content, spec) if is_parquet else read_delimited(content, spec)
+    content, notes = unpack(_read(spec) if content is None else content, spec)
+    cells = _reader(content, spec)(content, spec)
     if not len(cells.places):
         raise InputError(f"data.path: {spec.path} has a header but no rows. Point it at a table with rows.")
     names = [name.strip() for name in cells.names]
@@ -33,7 +36,7 @@ def read_cells(spec: TableData, content: bytes | None) -> Cells:
             f"{key}: more than one column is named {listed(repeated)}. Give each its own name"
             + ("." if spec.columns else " or, if the file has no header, set data.columns.")
         )
-    return replace(cells, names=[name or unnamed(i) for i, name in enumerate(names)])
+    return replace(cells, names=[name or unnamed(i) for i, name in enumerate(names)], notes=(*notes, *cells.notes))
 
 
 def unnamed(position: int) -> str:
@@ -47,23 +50,44 @@ def _read(spec: TableData) -> bytes:
     except OSError as error:
         raise InputError(
             f"data.path: cannot read {spec.path} ({error.strerror}). "
-            "Give the path of a CSV or Parquet file, relative to the study file."
+            "Give the path of a CSV, Parquet or xlsx file; in a study it is relative to the study file."
         ) from None
 
 
-def _unpack(content: bytes, spec: TableData) -> bytes:
-    try:
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"data.path: {spec.path} is a damaged gzip file ({error}). Copy it again.") from None
+def _reader(content: bytes, spec: TableData) -> Callable[[bytes, TableData], Cells]:
+    if content.startswith(ZIP):
+        return read_sheet
+    for start, problem in UNREADABLE.items():
+        if re.match(start, content, re.DOTALL):
+            raise InputError(f"data.path: {spec.path} is {problem}.")
+    if spec.sheet:
+        raise InputError(f"data.sheet: {spec.path} is not an xlsx workbook, so it has no sheets. Remove the setting.")
+    is_parquet = content.startswith(PARQUET + b"\x15") or (content[:4] == content[-4:] == PARQUET)
+    return _read_parquet if is_parquet else read_delimited
 
 
 def _read_parquet(content: bytes, spec: TableData) -> Cells:
     try:
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        file = pq.ParquetFile(pa.BufferReader(content))
+        if (size := file.metadata.num_rows * file.metadata.num_columns) > MAX_PARQUET_CELLS:
+            raise InputError(
+                f"data.path: {spec.path} has {size:,} cells, and the limit is {MAX_PARQUET_CELLS:,}. "
+                "Save fewer rows or columns."
+            )
+        table = file.read()
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"data.path: {spec.path} is a damaged Parquet file ({error}). Copy it again.") from None
     # pandas stores its row numbers as a column; they are not an attribute of anyone.
     table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-    columns = [column.combine_chunks() for column in table.columns]
-    return Cells(table.column_names, columns, np.arange(1, table.num_rows + 1), "row")
+    columns = [_whole(column.combine_chunks()) for column in table.columns]
+    numbers = [i for i, each in enumerate(columns) if pa.types.is_floating(each.type) or pa.types.is_decimal(each.type)]
+    return Cells(table.column_names, columns, np.arange(1, table.num_rows + 1), "row", numbers=frozenset(numbers))
+
+
+def _whole(column: pa.Array) -> pa.Array:
+    """pandas stores whole numbers with a gap as floats, and a long id must not be spelt 1.2345678901e+10."""
+    if column.type != pa.float64():
+        return column
+    filled = pc.if_else(pc.is_nan(column), None, column)
+    exact = pc.and_(pc.equal(pc.trunc(filled), filled), pc.less(pc.abs(filled), 2.0**53))
+    return filled.cast(pa.int64()) if pc.all(exact).as_py() else column

@@ -1,6 +1,5 @@
 """Rows that arrive after a table was first read. Its columns keep their types and spellings, however few rows come."""
 
-from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -13,7 +12,7 @@ from unlearnlab.data.cells import Cells, Column, clean
 from unlearnlab.data.columns import as_numbers, finite
 from unlearnlab.data.dates import find_dates, to_days
 from unlearnlab.data.formats import read_cells
-from unlearnlab.data.numerals import file_mark, read_numerals
+from unlearnlab.data.numerals import file_mark, numerals_of
 from unlearnlab.data.table import CleanTable, identity_of, key_columns, uniform_labels, without_unkeyed_rows
 from unlearnlab.data.table_settings import TableData
 
@@ -30,7 +29,7 @@ class Habits(Settings):
         cells = without_unkeyed_rows(cells, key_columns(cells, spec), spec.gaps)
         columns = [_column(cells, field.name, spec) for field in schema if field.type != pa.string()]
         dates = {each.name: _order(each, spec) for each in columns if find_dates(each).all()}
-        return cls(decimal=file_mark([read_numerals(each.values) for each in columns], cells.separator), dates=dates)
+        return cls(decimal=file_mark([numerals_of(each) for each in columns], cells.separator), dates=dates)
 
 
 def read_later(spec: TableData, schema: pa.Schema, habits: Habits) -> CleanTable:
@@ -38,16 +37,15 @@ def read_later(spec: TableData, schema: pa.Schema, habits: Habits) -> CleanTable
     keys = key_columns(cells, spec)
     cells = without_unkeyed_rows(cells, keys, spec.gaps)
     label, identity = (clean(cells, keys[role], spec.gaps) for role in ("label", "identity"))
-    numbers = {name for name, each in zip(cells.names, cells.columns, strict=True) if pa.types.is_floating(each.type)}
-    features = conformed(cells, schema, spec, habits, numbers)
+    features = conformed(cells, schema, spec, habits)
     return CleanTable(features, label.rows(uniform_labels(label.values)), identity_of(identity), cells.notes)
 
 
-def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits, numbers: Collection[str]) -> pa.Table:
-    """The `schema`'s columns. Those named in `numbers` were stored as numbers, and need no decimal mark."""
+def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits) -> pa.Table:
+    """The `schema`'s columns, with its types."""
     columns = {field.name: _column(cells, field.name, spec) for field in schema}
-    numerals = {field.name: read_numerals(columns[field.name].values) for field in schema if field.type != pa.string()}
-    own = file_mark((each for name, each in numerals.items() if columns[name].name not in numbers), cells.separator)
+    numerals = {field.name: numerals_of(columns[field.name]) for field in schema if field.type != pa.string()}
+    own = file_mark(numerals.values(), cells.separator)
     usual, arrays = own if own in (".", ",") else habits.decimal or own, {}
     for name, column in columns.items():
         if name not in numerals or not len(column.values):
@@ -56,8 +54,6 @@ def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits, 
         dates = find_dates(column)
         if name in habits.dates:
             values, strays = to_days(column, habits.dates[name]) if dates.all() else None, ~dates
-        elif column.name in numbers:
-            values, strays = column.values.cast(pa.float64()).to_numpy(), dates
         else:
             strays = ~numerals[name].found
             values = None if (dates & strays).any() else as_numbers(column, numerals[name], spec, usual)[0]

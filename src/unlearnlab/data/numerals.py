@@ -35,6 +35,16 @@ class Numerals:
         return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
+def numerals_of(column: Column) -> Numerals:
+    """A stored number is the same under either mark, and proves nothing about the text around it."""
+    if not column.stored:
+        return read_numerals(column.values)
+    if matches(column.values, PLAIN).all():
+        return Numerals(numbers := column.values.cast(pa.float64()).to_numpy(), numbers)
+    read = read_numerals(column.values)
+    return Numerals(read.point, np.where(matches(column.values, f"{PLAIN}%?"), read.point, read.comma))
+
+
 def read_numerals(values: pa.Array) -> Numerals:
     if not matches(values, r"-?[\d.,]+").all():
         values = _without_common_unit(values)

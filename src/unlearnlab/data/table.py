@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Cells, Column, clean, listed, matches
-from unlearnlab.data.columns import FEW, categories, finite, spelling_notes, type_columns
+from unlearnlab.data.columns import FEW, categories, spelling_notes, type_columns
 from unlearnlab.data.formats import read_cells, unnamed
 from unlearnlab.data.numerals import read_numerals
 from unlearnlab.data.table_settings import TableData
@@ -120,7 +120,7 @@ def _label(column: Column) -> pa.Array:
 
 
 def identity_of(column: Column) -> pa.Array:
-    if (rounded := matches(column.values, r"\d[.,]\d{1,5}E\+\d\d")).any():
+    if (rounded := matches(column.values, r"\d[.,]\d+[Ee]\+\d\d")).any():
         raise InputError(
             f"data.identity: column {column.name!r} has {column.cite(rounded)}, a long id that a spreadsheet "
             "has rounded, which merges people. Export the file again with that column as text."
@@ -135,10 +135,6 @@ def _features(cells: Cells, chosen: list[int], spec: TableData, missing: Collect
     columns = {i: column for i, column in columns.items() if len(column.values)}
     _check_columns(columns)
     arrays = {column.name: categories(column) for i, column in columns.items() if i in text}
-    for i in columns.keys() - text:
-        stored = cells.columns[i].type
-        if pa.types.is_floating(stored) or pa.types.is_decimal(stored):  # Parquet's need no decimal mark
-            arrays[columns[i].name] = finite(columns[i], columns[i].values.cast(pa.float64()).to_numpy())
     undecided = [column for column in columns.values() if column.name not in arrays]
     typed, notes = type_columns(undecided, spec, cells.separator)
     arrays |= typed

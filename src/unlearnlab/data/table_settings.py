@@ -11,17 +11,19 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
 
 class TableData(Settings):
-    """A delimited text or Parquet file with one row per record."""
+    """A delimited text, Parquet or xlsx file with one row per record."""
 
     kind: Literal["table"] = "table"
-    path: Path = Field(description="A CSV, TSV or Parquet file, optionally gzipped.")
+    path: Path = Field(description="A CSV, TSV, Parquet or xlsx file, optionally gzipped or in a zip archive.")
+    member: str | None = Field(default=None, description="The file to read, where a zip archive has several tables.")
+    sheet: str | None = Field(default=None, description="The sheet to read, where a workbook has several tables.")
     label: str = Field(min_length=1, description="The column that holds each row's class.")
     identity: str | None = Field(
         default=None, description="The column that says whose row it is. Without one, each row is a person."
     )
     drop: tuple[str, ...] = Field(default=(), description="Columns to leave out.")
     columns: tuple[str, ...] | None = Field(
-        default=None, min_length=2, description="Names for the columns of a text file that has no header."
+        default=None, min_length=2, description="Names for the columns of a file that has no header."
     )
     text: tuple[str, ...] = Field(default=(), description="Columns to read as categories, whatever they hold.")
     missing: tuple[str, ...] = Field(
@@ -47,6 +49,11 @@ class TableData(Settings):
     def gaps(self) -> set[str]:
         """Every value that means missing."""
         return {""} | (set(MISSING) - set(self.not_missing)) | set(self.missing)
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _tab_has_a_name(cls, given: object) -> object:
+        return "\t" if given in ("tab", r"\t") else given
 
     @field_validator("encoding")
     @classmethod

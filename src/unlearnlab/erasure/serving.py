@@ -35,14 +35,14 @@ class Predictor:
         texts = [
             pa.array([None if pd.isna(value) else _text(value) for value in frame[name]], pa.string()) for name in frame
         ]
-        cells = Cells(list(map(str, frame.columns)), texts, np.arange(1, len(frame) + 1), "row")
+        numbers = frozenset(i for i, name in enumerate(frame) if pd.api.types.is_float_dtype(frame[name]))
+        cells = Cells(list(map(str, frame.columns)), texts, np.arange(1, len(frame) + 1), "row", numbers=numbers)
         schema = pa.schema(
             [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
         )
         reading: dict[str, Any] = self._model.reading | {"kind": "table"}
         habits, spec = Habits(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
-        numbers = {str(name) for name in frame if pd.api.types.is_float_dtype(frame[name])}
-        return dataset(conformed(cells, schema, spec, habits, numbers), pa.nulls(len(frame)), None)
+        return dataset(conformed(cells, schema, spec, habits), pa.nulls(len(frame)), None)
 
     def _images(self, given: Any) -> pa.Table:
         images, size = np.asarray(given), self._model.reading["size"]
