@@ -1,6 +1,6 @@
 """200 requests in 20 batches against a model of the diabetes table, and then one retraining.
 
-python benchmarks/erasure.py PATH/TO/diabetic_data.csv [--home FOLDER]
+python benchmarks/erasure.py PATH/TO/dataset_diabetes.zip [--home FOLDER]
 
 The people are drawn at random from the whole table. One Prefect server serves every command.
 """
@@ -14,9 +14,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow.csv
 
 from unlearnlab import ErasureService
+from unlearnlab.data.table import TableData, read_table
 from unlearnlab.deployments.embedded import server
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
@@ -34,7 +34,7 @@ def main():
     options = parser.parse_args()
     example = Path(__file__).parents[1] / "examples" / "readmission-service.yaml"
     settings, _ = document.read(example, {"data.path": options.table.resolve()})
-    people = np.unique(pyarrow.csv.read_csv(options.table)["patient_nbr"])
+    people = np.unique(read_table(TableData(**settings["data"])).identity.cast("int64"))
     with tempfile.TemporaryDirectory() as fresh, server(home := Home.at(options.home or fresh)) as wait:
         os.environ |= wait()
         service, seconds = ErasureService.init(settings, home=home.path), []

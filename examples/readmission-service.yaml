@@ -1,6 +1,6 @@
-# An erasure service on Diabetes 130-US Hospitals (UCI, doi:10.24432/C5230J). Put the unzipped table beside this file.
+# An erasure service on Diabetes 130-US Hospitals (UCI, doi:10.24432/C5230J). Put its zip archive beside this file.
 name: readmission
-data: {kind: table, path: diabetic_data.csv, label: readmitted, identity: patient_nbr, drop: [encounter_id]}
+data: {kind: table, path: dataset_diabetes.zip, label: readmitted, identity: patient_nbr, drop: [encounter_id]}
 model: {kind: mlp, size: small, epochs: 5}
 method: {kind: class_clown}
 min_accuracy: 0.5

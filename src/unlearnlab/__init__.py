@@ -24,12 +24,24 @@ for _name, _value in {
 if TYPE_CHECKING:
     from unlearnlab._api.erasing import ErasureService
     from unlearnlab._api.generating import generate
+    from unlearnlab._api.inspecting import inspect
     from unlearnlab._api.notebook import unlearn
     from unlearnlab._api.reading import query, write_report
     from unlearnlab._api.running import Result, dry_run, run
     from unlearnlab._errors import InputError
 
-__all__ = ["ErasureService", "InputError", "Result", "dry_run", "generate", "query", "run", "unlearn", "write_report"]
+__all__ = [
+    "ErasureService",
+    "InputError",
+    "Result",
+    "dry_run",
+    "generate",
+    "inspect",
+    "query",
+    "run",
+    "unlearn",
+    "write_report",
+]
 
 # Each is imported on first use, so that `unlearnlab query` does not wait for torch.
 _MODULES = {
@@ -38,6 +50,7 @@ _MODULES = {
     "Result": "_api.running",
     "dry_run": "_api.running",
     "generate": "_api.generating",
+    "inspect": "_api.inspecting",
     "query": "_api.reading",
     "run": "_api.running",
     "unlearn": "_api.notebook",

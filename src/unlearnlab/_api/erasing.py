@@ -63,14 +63,14 @@ class ErasureService:
         """Build a model without anyone who has asked, and purge them."""
         return self._planned("retrain") if dry_run else self._release("retrain")
 
-    def add(self, path: _Path) -> dict[str, int]:
+    def add(self, path: _Path, *, member: str | None = None, sheet: str | None = None) -> dict[str, int]:
         """Hold more rows, for recovery and the next retraining. Anyone who has made a request is left out."""
         from unlearnlab.erasure.holdings import add
 
         with self._vault.lock():
             if self._state().prepared:
                 raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {self.name}`")
-            counts, state = add(self._vault, Path(path)), self._vault.state()
+            counts, state = add(self._vault, Path(path), member, sheet), self._vault.state()
             self._vault.keep_only(state.objects(state.kept))
         return counts
 

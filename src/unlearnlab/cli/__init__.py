@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands, erasure
+from unlearnlab.cli import commands, erasure, inspect
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     generate = command("generate", reads_study=True)
     generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
     generate.add_argument("--seed", type=int, default=0, metavar="N")
+    inspect.add_options(choices.add_parser("inspect", help=inspect.PURPOSE, description=inspect.PURPOSE))
     query = command("query")
     query.add_argument("sql", metavar="SQL")
     query.add_argument("--format", choices=("table", "csv", "json"), default="table")

@@ -32,7 +32,10 @@ def add_commands(parent: ArgumentParser, home: str) -> None:
     asking.add_argument("--received", type=date.fromisoformat, metavar="YYYY-MM-DD", help="when the deadline began")
     for action in (process, retrain):
         command(action).add_argument("--dry-run", action="store_true", help="only show the rows and versions affected")
-    command(add).add_argument("path", metavar="FILE")
+    adding = command(add)
+    adding.add_argument("path", metavar="FILE")
+    adding.add_argument("--member", metavar="NAME", help="data.member for this file, if it is a zip of several tables")
+    adding.add_argument("--sheet", metavar="NAME", help="data.sheet for this file, if it has several tables")
     showing = command(status)
     showing.add_argument("--format", choices=("table", "json"), default="table")
     showing.add_argument("--releases", action="store_true", help="only the releases, with their accuracy")
@@ -82,7 +85,7 @@ def retrain(options: Namespace) -> int:
 
 def add(options: Namespace) -> None:
     """Add new data, leaving out anyone who has made a request."""
-    counts = _service(options).add(options.path)
+    counts = _service(options).add(options.path, member=options.member, sheet=options.sheet)
     print("Added {added:,} rows, and left out {left_out:,} of people who made a request.".format(**counts))
     print("{repeated:,} rows were held already.".format(**counts))
 

@@ -1,6 +1,8 @@
 """Decide from all of a column's rows whether it holds numbers, dates, booleans or categories."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,35 +15,40 @@ from unlearnlab.data.dates import find_dates, short_year_notes, to_days
 from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, numerals_of, to_numbers
 from unlearnlab.data.table_settings import TableData
 
-MAX_CATEGORIES = 5_000
 FEW = 20  # this many distinct numbers could be the names of categories
 CODE = r"[A-Za-z]{1,3}\d[\d.]*"  # V57, E885.9
 
 
-def type_columns(
-    columns: Sequence[Column], spec: TableData, separator: str | None
-) -> tuple[dict[str, pa.Array], list[str]]:
-    """Each column as float64 or string, and notes on the choices that a user might not expect."""
+@dataclass(frozen=True)
+class Typed:
+    kind: Literal["number", "boolean", "date", "category"]
+    rows: pa.Array  # string for categories, otherwise float64
+    notes: tuple[str, ...] = ()  # on choices that a user might not expect
+
+
+def type_columns(columns: Sequence[Column], spec: TableData, separator: str | None) -> dict[str, Typed]:
     numerals = [numerals_of(column) for column in columns]
     usual = file_mark(numerals, separator)
-    arrays, notes = {}, []
-    for column, read in zip(columns, numerals, strict=True):
-        numbers, said = as_numbers(column, read, spec, usual)
-        arrays[column.name] = categories(column) if numbers is None else finite(column, numbers)
-        notes += said + (spelling_notes(column) if numbers is None else [])
-    return arrays, notes
+    return {column.name: typed(column, read, spec, usual) for column, read in zip(columns, numerals, strict=True)}
 
 
-def categories(column: Column) -> pa.Array:
-    distinct, filled = len(column.values), len(column.codes) - column.codes.null_count
-    if distinct > MAX_CATEGORIES or distinct > max(50, 0.9 * filled):
-        raise InputError(
-            f"data.drop: column {column.name!r} has {distinct:,} distinct texts in {filled:,} rows, such as "
-            f"{column.values[0].as_py()[:60]!r}, so it is an id or free text (the limit is "
-            f"{MAX_CATEGORIES:,} categories, and nine for every ten rows). Add it to data.drop, "
-            "or name it as data.identity."
-        )
-    return column.rows()
+def typed(column: Column, numerals: Numerals, spec: TableData, usual: str | None) -> Typed:
+    """`usual` is the file's decimal mark."""
+    if numerals.found.all():
+        return Typed("number", finite(column, to_numbers(column, numerals, spec.decimal, usual)))
+    if matches(column.values, "(?i:true|false)").all():
+        return Typed("boolean", finite(column, matches(column.values, "(?i:true)").astype(np.float64)))
+    dates = find_dates(column)
+    if dates.all():
+        days = to_days(column, spec.date_order)
+        return Typed("date", finite(column, days), tuple(short_year_notes(column, days)))
+    _refuse_strays(column, dates, "dates")
+    _refuse_strays(column, numerals.found, "numbers")
+    notes = spelling_notes(column)
+    if numerals.found.any() or matches(column.values, QUANTITY).mean() > 0.5:
+        example = column.cite(~numerals.found)
+        notes.insert(0, f"Column {column.name!r} is read as categories: it has numbers, but also {example}.")
+    return Typed("category", column.rows(), tuple(notes))
 
 
 def spelling_notes(column: Column) -> list[str]:
@@ -62,26 +69,6 @@ def finite(column: Column, numbers: NDArray[np.float64]) -> pa.Array:
             "Correct it, list it in data.missing, or add the column to data.drop."
         )
     return column.rows(pa.array(numbers + 0.0))  # adding zero turns -0 into 0
-
-
-def as_numbers(
-    column: Column, numerals: Numerals, spec: TableData, usual: str | None
-) -> tuple[NDArray[np.float64] | None, list[str]]:
-    """A number for each distinct value, or None for a column of categories."""
-    if numerals.found.all():
-        return to_numbers(column, numerals, spec.decimal, usual), []
-    if matches(column.values, "(?i:true|false)").all():
-        return matches(column.values, "(?i:true)").astype(np.float64), []
-    dates = find_dates(column)
-    if dates.all():
-        days = to_days(column, spec.date_order)
-        return days, short_year_notes(column, days)
-    _refuse_strays(column, dates, "dates")
-    _refuse_strays(column, numerals.found, "numbers")
-    if not (numerals.found.any() or matches(column.values, QUANTITY).mean() > 0.5):
-        return None, []
-    example = column.cite(~numerals.found)
-    return None, [f"Column {column.name!r} is read as categories: it has numbers, but also {example}."]
 
 
 def _refuse_strays(column: Column, typed: NDArray[np.bool_], kind: str) -> None:

@@ -18,9 +18,10 @@ from unlearnlab.data.sheets import read_sheet
 from unlearnlab.data.table_settings import TableData
 
 MAX_PARQUET_CELLS = 500_000_000
+UNNAMED = r"unnamed \d+"
 UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx without a password, or as CSV",
-    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\(\xb5/\xfd|Rar!\x1a|.{257}ustar[ \0]": "packed with neither zip nor gzip. Unpack it",
+    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\(\xb5/\xfd|Rar!\x1a|.{257}ustar[ \0]": "not packed with zip or gzip. Unpack it",
 }
 
 

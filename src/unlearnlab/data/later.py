@@ -9,7 +9,7 @@ from pydantic import Field
 from unlearnlab._errors import InputError
 from unlearnlab._settings import Settings
 from unlearnlab.data.cells import Cells, Column, clean
-from unlearnlab.data.columns import as_numbers, finite
+from unlearnlab.data.columns import finite, typed
 from unlearnlab.data.dates import find_dates, to_days
 from unlearnlab.data.formats import read_cells
 from unlearnlab.data.numerals import file_mark, numerals_of
@@ -52,17 +52,16 @@ def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits) 
             arrays[name] = column.rows().cast(schema.field(name).type)
             continue
         dates = find_dates(column)
-        if name in habits.dates:
-            values, strays = to_days(column, habits.dates[name]) if dates.all() else None, ~dates
-        else:
-            strays = ~numerals[name].found
-            values = None if (dates & strays).any() else as_numbers(column, numerals[name], spec, usual)[0]
-        if values is None:
+        strays = ~dates if name in habits.dates else ~numerals[name].found
+        if name in habits.dates and dates.all():
+            arrays[name] = finite(column, to_days(column, habits.dates[name]))
+        elif name not in habits.dates and not (dates & strays).any():
+            arrays[name] = typed(column, numerals[name], spec, usual).rows
+        if name not in arrays or arrays[name].type == pa.string():
             kind = "dates" if name in habits.dates else "numbers"
             raise InputError(
                 f"column {column.name!r} holds {kind}, but has {column.cite(strays)}; correct it or leave it blank"
             )
-        arrays[name] = finite(column, values)
     return pa.table(arrays)
 
 

@@ -84,9 +84,9 @@ def _workbook(content: bytes, spec: TableData, data_only: bool) -> Iterator[Any]
         ) from None
 
 
-def _rows(worksheet: Any) -> Iterator[Any]:
+def _rows(worksheet: Any) -> Iterator[tuple[Any, ...]]:
     worksheet.reset_dimensions()  # some programs state a size that is too small
-    return iter(worksheet.iter_rows())
+    yield from worksheet.iter_rows()
 
 
 def _head(worksheet: Any) -> set[str]:

@@ -1,7 +1,8 @@
 """Read a user's table into typed features, a label and an identity."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,23 +10,28 @@ import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Cells, Column, clean, listed, matches
-from unlearnlab.data.columns import FEW, categories, spelling_notes, type_columns
-from unlearnlab.data.formats import read_cells, unnamed
+from unlearnlab.data.columns import FEW, Typed, spelling_notes, type_columns
+from unlearnlab.data.formats import UNNAMED, read_cells, unnamed
 from unlearnlab.data.numerals import read_numerals
 from unlearnlab.data.table_settings import TableData
 
 __all__ = [
+    "ROUNDED",
     "CleanTable",
     "TableData",
+    "clean_table",
     "identity_of",
     "key_columns",
+    "objections",
     "read_table",
     "uniform_labels",
     "without_unkeyed_rows",
 ]
 
 MAX_CLASSES = 1_000
+MAX_CATEGORIES = 5_000
 MAX_FEATURES = 20_000
+ROUNDED = r"\d[.,]\d+[Ee]\+\d\d"  # a long id, as a spreadsheet writes it
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,21 @@ class CleanTable:
     identity: pa.Array | None  # string
     notes: tuple[str, ...]  # sentences for the user
     numbers: pa.Array | None = None  # each row's place among the file's rows of data, from 1
+    types: dict[str, str] = field(default_factory=dict)  # each feature's: number, boolean, date or category
+    keys: dict[str, str] = field(default_factory=dict)  # the file's names for the label and the identity
+    left_out: int = 0  # rows
 
 
 def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
     """Read the file at `spec.path`, or its bytes if they are given. Bad input raises `InputError`."""
+    table = clean_table(spec, content)
+    for _, objection in objections(table):
+        raise InputError(objection)
+    return table
+
+
+def clean_table(spec: TableData, content: bytes | None = None) -> CleanTable:
+    """As `read_table`, but keeping the columns to which there are `objections`."""
     cells = read_cells(spec, content)
     missing = spec.gaps
     keys = key_columns(cells, spec)
@@ -52,7 +69,14 @@ def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
     features, notes = _features(cells, chosen, spec, missing)
     notes += [note for column in keyed.values() for note in spelling_notes(column)]
     return CleanTable(
-        features, label, identity, (*cells.notes, *notes), pa.array(places.searchsorted(cells.places) + 1)
+        pa.table({name: each.rows for name, each in features.items()}),
+        label,
+        identity,
+        (*cells.notes, *notes),
+        numbers=pa.array(places.searchsorted(cells.places) + 1),
+        types={name: each.kind for name, each in features.items()},
+        keys={role: column.name for role, column in keyed.items()},
+        left_out=len(places) - len(cells.places),
     )
 
 
@@ -120,7 +144,7 @@ def _label(column: Column) -> pa.Array:
 
 
 def identity_of(column: Column) -> pa.Array:
-    if (rounded := matches(column.values, r"\d[.,]\d+[Ee]\+\d\d")).any():
+    if (rounded := matches(column.values, ROUNDED)).any():
         raise InputError(
             f"data.identity: column {column.name!r} has {column.cite(rounded)}, a long id that a spreadsheet "
             "has rounded, which merges people. Export the file again with that column as text."
@@ -128,43 +152,49 @@ def identity_of(column: Column) -> pa.Array:
     return column.rows()
 
 
-def _features(cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]) -> tuple[pa.Table, list[str]]:
+def _features(
+    cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]
+) -> tuple[dict[str, Typed], list[str]]:
     text = {cells.find(name, "data.text") for name in spec.text}
     columns = {i: clean(cells, i, missing) for i in chosen}
     empty = [c.name for i, c in columns.items() if not len(c.values) and c.name != unnamed(i)]
     columns = {i: column for i, column in columns.items() if len(column.values)}
-    _check_columns(columns)
-    arrays = {column.name: categories(column) for i, column in columns.items() if i in text}
-    undecided = [column for column in columns.values() if column.name not in arrays]
-    typed, notes = type_columns(undecided, spec, cells.separator)
-    arrays |= typed
-    features = pa.table({column.name: arrays[column.name] for column in columns.values()})
-    _check_width(features)
-    return features, notes + ([f"Left out columns that have no values: {listed(empty)}."] if empty else [])
-
-
-def _check_columns(columns: dict[int, Column]) -> None:
     if not columns:
         raise InputError(
             "data.drop: no feature is left besides the label, the identity and the dropped or empty columns. "
             "Drop fewer columns, or use a table that has more."
         )
-    for position, column in columns.items():
-        if column.name == unnamed(position):
-            raise InputError(
-                f"data.drop: column {position + 1} has values but no name, as row numbers often do. "
-                f"Name it in the header, or add {column.name!r} to data.drop."
+    found = type_columns([column for i, column in columns.items() if i not in text], spec, cells.separator)
+    features = {each.name: found.get(each.name) or Typed("category", each.rows()) for each in columns.values()}
+    notes = [note for each in features.values() for note in each.notes]
+    return features, notes + ([f"Left out columns that have no values: {listed(empty)}."] if empty else [])
+
+
+def objections(table: CleanTable) -> Iterator[tuple[str | None, str]]:
+    """Why no model can take these features: each the column at fault, if it is one, and the message."""
+    widths = {}  # the model's inputs: one per number or category, and one more for a column with gaps
+    for name, column in zip(table.features.column_names, table.features.columns, strict=True):
+        distinct = pc.count_distinct(column).as_py() if column.type == pa.string() else 1
+        filled = len(column) - column.null_count
+        if re.fullmatch(UNNAMED, name):
+            message = (
+                f"data.drop: column {name.split()[1]} has values but no name, as row numbers often do. "
+                f"Name it in the header, or add {name!r} to data.drop."
             )
-
-
-def _check_width(features: pa.Table) -> None:
-    """Count the model's inputs: one per number or category, and one more for a column with gaps."""
-    widths = {
-        name: (pc.count_distinct(column).as_py() if column.type == pa.string() else 1) + (column.null_count > 0)
-        for name, column in zip(features.column_names, features.columns, strict=True)
-    }
+            yield name, message
+        elif distinct > MAX_CATEGORIES or distinct > max(50, 0.9 * filled):
+            message = (
+                f"data.drop: column {name!r} has {distinct:,} distinct texts in {filled:,} rows, such as "
+                f"{column.drop_null()[0].as_py()[:60]!r}, so it is an id or free text (the limit is "
+                f"{MAX_CATEGORIES:,} categories, and nine for every ten rows). Add it to data.drop, "
+                "or name it as data.identity."
+            )
+            yield name, message
+        else:
+            widths[name] = distinct + (column.null_count > 0)
     if (total := sum(widths.values())) > MAX_FEATURES:
-        raise InputError(
+        message = (
             f"data.drop: the columns encode to {total:,} features, and the limit is {MAX_FEATURES:,}. "
             f"Drop some; the widest are {listed(sorted(widths, key=lambda name: -widths[name])[:5])}."
         )
+        yield None, message

@@ -28,11 +28,11 @@ def create(vault: Vault, service: Service, rows: pa.Table, start: Deployed, regi
         ledger.append("created", format=FORMAT, id=uuid.uuid4().hex, policy=service.policy, **facts)
 
 
-def add(vault: Vault, path: Path) -> dict[str, int]:
+def add(vault: Vault, path: Path, member: str | None, sheet: str | None) -> dict[str, int]:
     """Counts of the rows that were added, that were left out because their person asked, and that were held already."""
     state = vault.state()
     created, held, batch = state.created, vault.rows(state.data), state.batch + 1
-    rows = later_rows(_DATA.validate_python(created["source"]), path, held, Habits(**created["habits"]))
+    rows = later_rows(_DATA.validate_python(created["source"]), path, held, Habits(**created["habits"]), member, sheet)
     rows = with_pseudonyms(rows, vault)
     known = held.filter(among(held, "person", rows["person"].unique().to_pylist()))
     contents, parts = (

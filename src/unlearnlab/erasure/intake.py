@@ -3,13 +3,17 @@
 import csv
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, timedelta
 from pathlib import Path
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.archives import ZIP, unpack
 from unlearnlab.data.cells import fold
+from unlearnlab.data.sheets import open_sheet
+from unlearnlab.data.table import ROUNDED, TableData
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
 
@@ -49,16 +53,33 @@ def normalised(identity: str) -> str:
 
 def ids_in(path: Path, column: str) -> list[str]:
     """One id to a line, or a table whose header names the identity `column`."""
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(" ,;\t")]
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"--file: {path} cannot be read ({type(error).__name__}); give a UTF-8 text file") from None
-    separator = next((found[0] for line in lines if (found := re.search("[,;\t]", re.sub('"[^"]*"', "", line)))), ",")
-    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    rows = _records(path, column)
     wide = next((place for place, row in enumerate(rows) if any(row[1:])), None)  # past any title
     names = [] if wide is None else [fold(cell) for cell in rows[wide]]
     if wide is not None and fold(column) not in names:
         raise InputError(f"--file: {path} has several columns; head the ids' with {column!r}, or give one id to a line")
     at = names.index(fold(column)) if names else 0
     cells = (row[at] if at < len(row) else "" for row in rows[wide or 0 :])
-    return [cell for cell in cells if fold(cell) != fold(column)]
+    ids = [cell for cell in cells if fold(cell) != fold(column)]
+    if rounded := next((each for each in ids if re.fullmatch(ROUNDED, each.strip())), None):
+        raise InputError(f"--file: a spreadsheet has rounded the id {rounded!r} in {path}; save the ids as text")
+    return ids
+
+
+def _records(path: Path, column: str) -> list[list[str]]:
+    spec = TableData(path=path, label=column)
+    try:
+        content, notes = unpack(path.read_bytes(), spec)
+        sheet = open_sheet(content, spec) if content.startswith(ZIP) else None
+        text = "" if sheet else content.decode("utf-8-sig")
+    except InputError as error:
+        raise InputError(f"--file: {error}") from None
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"--file: {path} cannot be read ({type(error).__name__}); give UTF-8 text or xlsx") from None
+    for note in notes + (sheet.notes if sheet else []):
+        warnings.warn(note, stacklevel=1)
+    if sheet:
+        return sheet.records
+    lines = [line for line in text.splitlines() if line.strip(" ,;\t")]
+    separator = next((found[0] for line in lines if (found := re.search("[,;\t]", re.sub('"[^"]*"', "", line)))), ",")
+    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

@@ -55,10 +55,13 @@ def habits_of(spec: Data, rows: pa.Table) -> Habits:
     return Habits.of(spec, features_of(rows).schema) if isinstance(spec, TableData) else Habits()
 
 
-def later_rows(spec: Data, path: Path, earlier: pa.Table, habits: Habits) -> pa.Table:
-    """Another file, read into the columns of the `earlier` rows."""
+def later_rows(
+    spec: Data, path: Path, earlier: pa.Table, habits: Habits, member: str | None = None, sheet: str | None = None
+) -> pa.Table:
+    """Another file, read into the columns of the `earlier` rows. The first file's member and sheet were its own."""
     if isinstance(spec, TableData):
-        table = read_later(spec.model_copy(update={"path": path}), features_of(earlier).schema, habits)
+        spec = spec.model_copy(update={"path": path, "member": member, "sheet": sheet})
+        table = read_later(spec, features_of(earlier).schema, habits)
         for note in table.notes:
             warnings.warn(note, stacklevel=1)
         return dataset(table.features, table.label, table.identity).drop_columns("temperature")

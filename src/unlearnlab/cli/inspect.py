@@ -1,0 +1,102 @@
+"""`unlearnlab inspect`: its options, which are the keys of `kind: table`, and what it prints."""
+
+import csv
+import json
+import re
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from unlearnlab._errors import InputError
+
+if TYPE_CHECKING:
+    from unlearnlab.data.inspection import Feature, Inspection
+
+PURPOSE = "Show how a table is read, and warn of suspect columns. Nothing is started or stored."
+LIST = "A,B,..."
+OPTIONS = {
+    "label": ("COLUMN", "the column that holds each row's class"),
+    "identity": ("COLUMN", "the column that says whose row it is"),
+    "drop": (LIST, "columns to leave out"),
+    "columns": (LIST, "names for the columns of a file that has no header"),
+    "text": (LIST, "columns to read as categories"),
+    "missing": (LIST, "more values that mean missing"),
+    "not_missing": (LIST, "values that are real, such as NA"),
+    "member": ("NAME", "the file to read in a zip archive"),
+    "sheet": ("NAME", "the sheet to read in a workbook"),
+    "encoding": ("NAME", "such as cp1252 or utf-16 (default: utf-8)"),
+    "separator": ("CHARACTER", "the character between cells, or `tab`"),
+    "decimal": (".|,", "the decimal mark, where the file leaves it open"),
+    "date_order": ("dmy|mdy|ymd", "the order in a date, where the column leaves it open"),
+}
+CLASSES_SHOWN = 20
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="FILE")
+    for key, (shape, purpose) in OPTIONS.items():
+        if shape == LIST:
+            parser.add_argument(_flag(key), metavar=shape, help=purpose, action="extend", type=_items)
+        else:
+            parser.add_argument(_flag(key), metavar=shape, help=purpose, required=key == "label")
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument("--home", default=SUPPRESS, help=SUPPRESS)  # unused, but a script may give it to every command
+    parser.set_defaults(action=inspect)
+
+
+def inspect(options: Namespace) -> None:
+    from dataclasses import asdict
+
+    from unlearnlab._api import inspecting
+
+    settings = {key: value for key in OPTIONS if (value := getattr(options, key)) is not None}
+    try:
+        found = inspecting.inspect(options.path, **settings)
+    except InputError as error:
+        raise InputError(_with_flags(str(error))) from None
+    print(json.dumps(asdict(found), indent=1) if options.format == "json" else _described(found))
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _items(text: str) -> list[str]:
+    """An item that holds a comma is quoted, as in a CSV file."""
+    return [item for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
+
+
+def _with_flags(message: str) -> str:
+    """Messages name a study's keys."""
+    keys = [key for key in dict.fromkeys(re.findall(r"\bdata\.(\w+)", message)) if key in OPTIONS]
+    return f"{message} (For this command: {', '.join(map(_flag, keys))}.)" if keys else message
+
+
+def _described(found: "Inspection") -> str:
+    from unlearnlab.report.text import aligned, printable
+
+    classes = [f"{name!r} {count:,}" for name, count in found.classes.items()]
+    more = f" and {len(classes) - CLASSES_SHOWN:,} more" if len(classes) > CLASSES_SHOWN else ""
+    even = found.rows_per_person["min"] == found.rows_per_person["max"]
+    each = ("{max:,} rows each" if even else "{min:,} to {max:,} rows each, median {median:g}").format(
+        **found.rows_per_person
+    )
+    facts = [
+        f"Rows     {found.rows:,}" + (f", after {found.rows_left_out:,} left out" if found.rows_left_out else ""),
+        f"People   {found.people:,}" + (f" in {found.identity!r}: {each}" if found.identity else ", one to a row"),
+        f"Classes  {len(classes):,} in {found.label!r}: {', '.join(classes[:CLASSES_SHOWN])}{more}",
+        f"Digest   {found.digest}",
+    ]
+    columns = aligned(
+        ("column", "type", "missing", "distinct", "values"),
+        [(each.name, each.type, f"{each.missing:,}", f"{each.distinct:,}", _values(each)) for each in found.columns],
+    )
+    remarks = [f"note: {note}" for note in found.notes] + [
+        f"warning: {'A run would stop here. ' * (each.kind == 'refused')}{each.message}" for each in found.warnings
+    ]
+    return "\n".join([*facts, "", columns, "", *map(printable, remarks)]).rstrip()
+
+
+def _values(column: "Feature") -> str:
+    if column.commonest:
+        return ", ".join(repr(value[:30]) for value in column.commonest) + ", ..." * (column.distinct > 3)
+    return " to ".join(end if isinstance(end, str) else f"{end:.10g}" for end in (column.min, column.max))
