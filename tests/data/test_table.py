@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -88,6 +87,7 @@ def test_the_same_data_reads_the_same_however_it_was_saved(form: str) -> None:
         (CSV.encode("cp1252"), {"encoding": "cp1252"}),
         (CSV.encode("utf-16"), {"encoding": "utf-16"}),
         (CSV.replace(",", "~"), {"separator": "~"}),
+        (CSV.replace(",", "\t"), {"separator": "tab"}),
         (CSV.replace("?", "-999"), {"missing": [-999]}),
     ],
 )
@@ -110,6 +110,8 @@ def test_settings_describe_the_file(content: str | bytes, settings: dict[str, An
         (["5-", "−6", "+7"], {}, [-5, -6, 7]),
         (["70 kg", "82.5kg"], {}, [70, 82.5]),
         (["007", "7"], {"text": ["x"]}, ["007", "7"]),
+        (["-999.0", "-999,00", "-999.5", "9.90"], {"missing": [-999, 9.9]}, [None, None, -999.5, None]),
+        (["9.000", "9"], {"missing": [9], "decimal": ","}, [9000, None]),
         (["NA", "EU", "?"], {"not_missing": ["NA"]}, ["NA", "EU", None]),
         (["250.8", "V57", "E885", *["428"] * 97], {}, ["250.8", "V57", "E885", *["428"] * 97]),
         (["1", "2", "3+", "3+"], {}, ["1", "2", "3+", "3+"]),
@@ -158,10 +160,22 @@ def test_rows_without_a_label_or_an_identity_are_left_out_and_counted() -> None:
     )
 
 
+def test_a_row_of_totals_is_not_a_person_or_a_class() -> None:
+    table = read("id,x,y\np,1,1\nq,2,0\nr,3,1\nTotal,6,2\n", identity="id")
+    assert table.label.to_pylist() == ["1", "0", "1"]
+    assert table.notes == ("Left out line 5, which starts 'Total', as a row of totals.",)
+    assert len(read("cover,y\ntotal,1\npartial,0\ntotal,1\n").label) == 3
+
+
+def test_a_label_is_the_same_with_a_decimal_comma() -> None:
+    assert read("x;y\n1;0,5\n2;1,0\n").label.to_pylist() == ["0.5", "1"]
+
+
 @pytest.mark.parametrize(
     ("content", "note"),
     [
         ("x,y\n1,ill\n2,well\n3,Well.\n", "'well' on line 3 and 'Well.' on line 4"),
+        ("visit_date,y\n45064,a\n45070,b\n", "'45064' on line 2. If they are dates"),
         ("x,z,y\n1,,a\n2,?,b\n", "no values: 'z'"),
         (one_column(["70 kg", "150 lb"]), "'x' is read as categories"),
         (one_column(["31/01/55", "01/02/99"]), "'31/01/55' on line 2 is 2055-01-31"),
@@ -267,9 +281,7 @@ def test_adult() -> None:
 
 
 def test_diabetes() -> None:
-    with zipfile.ZipFile(io.BytesIO(real("dataset_diabetes.zip"))) as archive:
-        content = archive.read("dataset_diabetes/diabetic_data.csv")
-    table = read(content, label="readmitted", identity="patient_nbr", drop=["encounter_id"])
+    table = read(real("dataset_diabetes.zip"), label="readmitted", identity="patient_nbr", drop=["encounter_id"])
     assert table.features.shape == (101_766, 47)
     assert table.identity is not None
     assert len(table.identity.unique()) == 71_518

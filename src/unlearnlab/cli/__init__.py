@@ -1,6 +1,7 @@
 """The command line. Results go to standard output, everything else to standard error."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ from unlearnlab.cli import commands, erasure, inspect
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a user's letters shows their codes
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         status: int | None = options.action(options)

@@ -1,6 +1,7 @@
 """A table as text, before any column has a type."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -81,9 +82,19 @@ def clean(cells: Cells, position: int, missing: Collection[str]) -> Column:
     text = pc.utf8_trim_whitespace(encoded.dictionary)
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pa.array([unicodedata.normalize("NFC", value) for value in text.to_pylist()])
-    merged = pc.if_else(pc.is_in(text, pa.array(list(missing))), None, text).dictionary_encode()
+    spellings = [spelling for value in missing for spelling in _spellings(value)]
+    merged = pc.if_else(pc.is_in(text, pa.array(spellings)), None, text).dictionary_encode()
     codes = merged.indices.take(encoded.indices)
     return Column(name, merged.dictionary, codes, cells.places, cells.unit, position in cells.numbers)
+
+
+def _spellings(value: str) -> list[str]:
+    """A code such as -999 is also saved as -999.0 or -999,00. Three decimals are left out: they may be thousands."""
+    if not (number := re.fullmatch(r"(-?\d+)(?:\.(\d*?)0*)?", value)):
+        return [value]
+    whole, fraction = number.groups("")
+    fractions = [fraction.ljust(places, "0") for places in (1, 2, 4, 5, 6)]
+    return [value, *([] if fraction else [whole]), *(whole + mark + each for mark in ".," for each in fractions)]
 
 
 def matches(values: pa.Array, pattern: str) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.cells import Column, matches
-from unlearnlab.data.dates import find_dates, short_year_notes, to_days
+from unlearnlab.data.dates import find_dates, serial_notes, short_year_notes, to_days
 from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, numerals_of, to_numbers
 from unlearnlab.data.table_settings import TableData
 
@@ -35,7 +35,8 @@ def type_columns(columns: Sequence[Column], spec: TableData, separator: str | No
 def typed(column: Column, numerals: Numerals, spec: TableData, usual: str | None) -> Typed:
     """`usual` is the file's decimal mark."""
     if numerals.found.all():
-        return Typed("number", finite(column, to_numbers(column, numerals, spec.decimal, usual)))
+        numbers = to_numbers(column, numerals, spec.decimal, usual)
+        return Typed("number", finite(column, numbers), tuple(serial_notes(column, numbers)))
     if matches(column.values, "(?i:true|false)").all():
         return Typed("boolean", finite(column, matches(column.values, "(?i:true)").astype(np.float64)))
     dates = find_dates(column)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Column, matches
+from unlearnlab.data.cells import Column, fold, matches
 
 MONTHS = {
     spelling.lower(): f"{number}"
@@ -67,6 +67,14 @@ def short_year_notes(column: Column, days: NDArray[np.float64]) -> list[str]:
         return []
     day = np.datetime64(int(np.floor(days[short.argmax()])), "D")
     return [f"Column {column.name!r} has two-digit years, taken as 1969 to 2068: {column.cite(short)} is {day}."]
+
+
+def serial_notes(column: Column, numbers: NDArray[np.float64]) -> list[str]:
+    """A spreadsheet's date that has lost its format is a count of days, which no rule can tell from a number."""
+    if not re.search(r"\b(date|dob)\b", fold(column.name)) or not ((numbers > 1_000) & (numbers < 80_000)).all():
+        return []
+    example = column.cite(numbers == numbers[0])
+    return [f"Column {column.name!r} is read as numbers, such as {example}. If they are dates, save them as dates."]
 
 
 def _days(text: str, order: str) -> float:

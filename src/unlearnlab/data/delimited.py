@@ -48,9 +48,10 @@ def _decode(content: bytes, spec: TableData) -> str:
             "data.encoding: Windows programs often write cp1252 or utf-16."
         ) from None
     if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"data.encoding: {spec.path} holds NUL characters, so it is not {spec.encoding} text. "
-            "Save it as UTF-8, or set data.encoding, probably to utf-16-le."
+            f"data.encoding: line {line} of {spec.path} holds a NUL character, which text does not. Remove it or, "
+            "if every line has them, set data.encoding, probably to utf-16-le."
         )
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -110,9 +111,9 @@ def _columns(records: pa.Array, lines: NDArray[np.int64], names: list[str], spec
         row = int(ragged.argmax())
         key, source = ("data.columns", "data.columns") if spec.columns else ("data.path", "the header")
         raise InputError(
-            f"{key}: line {lines[row]} of {spec.path} has {widths[row]} cells, but {source} names "
-            f"{width} columns. Mend or delete that line, quote any cell that holds the separator, "
-            "or set data.separator."
+            f"{key}: line {lines[row]} of {spec.path}, which starts {records[row][0].as_py()[:30]!r}, has "
+            f"{widths[row]} cells, but {source} names {width} columns. Mend or delete that line, quote any cell "
+            "that holds the separator, or set data.separator."
         )
     cells, starts = records.flatten(), np.cumsum(widths) - widths
     return [cells.take(starts + i) for i in range(width)]

@@ -36,7 +36,7 @@ class Caution:
 @dataclass(frozen=True)
 class Inspection:
     rows: int
-    rows_left_out: int  # for having no label or no identity
+    rows_left_out: int  # for having no label or no identity, or as totals
     label: str
     classes: dict[str, int]  # rows in each
     identity: str | None

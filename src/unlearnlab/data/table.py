@@ -31,6 +31,7 @@ __all__ = [
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 5_000
 MAX_FEATURES = 20_000
+TOTAL = r"(?i)(grand )?(totals?|sum|mean|average):?"
 ROUNDED = r"\d[.,]\d+[Ee]\+\d\d"  # a long id, as a spreadsheet writes it
 
 
@@ -103,6 +104,7 @@ def _feature_columns(cells: Cells, spec: TableData, keys: dict[str, int]) -> lis
 
 
 def without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection[str]) -> Cells:
+    last = cells.places[-1]
     for role, position in keys.items():
         absent = np.asarray(clean(cells, position, missing).codes.is_null(), dtype=bool)
         name = cells.names[position]
@@ -115,13 +117,25 @@ def without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection
             )
             columns = [column.filter(~absent) for column in cells.columns]
             cells = replace(cells, columns=columns, places=cells.places[~absent], notes=(*cells.notes, note))
-    return cells
+    return _without_totals(cells) if cells.places[-1] == last else cells
+
+
+def _without_totals(cells: Cells) -> Cells:
+    """A row of sums may have a label too. It comes last, and starts with a word that its column has nowhere else."""
+    texts = (column for column in cells.columns if column[-1].as_py() not in (None, ""))
+    word = (column := next(texts))[-1].as_py()
+    if not re.fullmatch(TOTAL, str(word).strip()) or len(column) == 1 or word in column[:-1].to_pylist():
+        return cells
+    note = f"Left out {cells.unit} {cells.places[-1]}, which starts {word!r}, as a row of totals."
+    columns = [each[:-1] for each in cells.columns]
+    return replace(cells, columns=columns, places=cells.places[:-1], notes=(*cells.notes, note))
 
 
 def uniform_labels(values: pa.Array) -> pa.Array:
     """Programs differ in how they spell 1.0 and true."""
     if read_numerals(values).found.all():
-        return pc.replace_substring_regex(values, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+        values = pc.replace_substring_regex(values, r"^(-?\d+),(\d\d?)$", r"\1.\2")
+        return pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
     return pc.utf8_lower(values) if matches(values, "(?i:true|false)").all() else values
 
 

@@ -3,12 +3,15 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import ScalarNode
 
 from unlearnlab import presets
 from unlearnlab._errors import InputError
@@ -18,6 +21,24 @@ Document = dict[str, Any]
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 20
+SLIPS = {  # what a line that is not YAML may hold, and the fix
+    r"^ *\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space, as web pages have them, on this line or the one above",
+    "^```": "remove the code fence",
+    r'"[^"]*\\': "put a path that has backslashes in single quotes",
+    r": +[,?%@*]|: .*: ": "if a value has punctuation, put it in quotes",
+}
+
+
+class _AsWritten(SafeConstructor):
+    """A column or a missing value called 007 must not become 7. Where a number is meant, its setting converts it."""
+
+    def integer(self, node: ScalarNode) -> Any:
+        return node.value if re.fullmatch(r"[+-]?0\d+", node.value) else self.construct_yaml_int(node)
+
+
+_AsWritten.add_constructor("tag:yaml.org,2002:int", _AsWritten.integer)
+_AsWritten.add_constructor("tag:yaml.org,2002:timestamp", _AsWritten.construct_yaml_str)
 
 
 def read(source: Source, overrides: Mapping[str, Any] | None = None) -> tuple[Document, Path]:
@@ -41,12 +62,17 @@ def read(source: Source, overrides: Mapping[str, Any] | None = None) -> tuple[Do
 
 def parse(text: str, origin: str) -> Any:
     """YAML 1.2, in which 1e-3 is a number and a key may not repeat."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsWritten
     try:
-        return plain(YAML(typ="safe", pure=True).load(text))
-    except (YAMLError, RecursionError) as error:
+        values = yaml.load(text)
+    except (YAMLError, RecursionError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         place = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{origin}{place}: this is not valid YAML ({problem}); correct it") from error
+        lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []  # a slip may show a line late
+        fix = next((fix for slip, fix in SLIPS.items() if any(re.search(slip, line[:500]) for line in lines)), None)
+        raise InputError(f"{origin}{place}: this is not valid YAML ({problem}); {fix or 'correct it'}") from error
+    return plain(values)
 
 
 def plain(value: Any) -> Any:

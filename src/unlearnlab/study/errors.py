@@ -54,6 +54,10 @@ def _message(error: ErrorDetails) -> str:
             return f"there is no kind {context['tag']!r}; {suggestion(context['tag'], kinds)}"
         case "value_error":
             return str(context["error"])
+        case _ if error["input"] is None:
+            return "it is empty; give a value, or remove it"
+        case "string_type" if isinstance(error["input"], bool):
+            return f"{str(error['input']).lower()} is not text in YAML; put it in quotes"
         case "model_type" | "model_attributes_type" | "dict_type":
             return f"{error['input']!r} is not valid; give keys and values, as in {{key: value}}"
         case "tuple_type" | "list_type":

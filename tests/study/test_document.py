@@ -1,0 +1,37 @@
+"""A study file as people type it."""
+
+from pathlib import Path
+
+import pytest
+
+from unlearnlab import InputError
+from unlearnlab.study.document import parse
+from unlearnlab.study.errors import validated
+from unlearnlab.study.settings import Study
+
+
+def study(text):
+    return validated(Study, parse(text, "study.yaml"), Path())
+
+
+def test_numbers_are_numbers_and_names_stay_as_written():
+    read = study("name: 2024-13-01\ndata: {path: a, label: 01, missing: [007, -9]}\nmodel: {lr: 1e-3}\nseeds: 010")
+    assert (read.name, read.data.label, read.data.missing) == ("2024-13-01", "01", ("007", "-9"))
+    assert (read.model.lr, read.seeds) == (0.001, 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name: a\ndata:\n\tkl: 3", "line 3.*spaces, not tabs"),
+        ("name:\xa0a\ndata: {}", "no-break space"),
+        ("```yaml\nname: a\n```", "code fence"),
+        ('name: a\ndata:\n  path: "C:\\Users\\a.csv"', "single quotes"),
+        ("name: a\ndata:\n  decimal: ,", "in quotes"),
+        ("name: a\ndescription:\ndata: {}", "description: it is empty"),
+        ("name: a\ndata: {path: a, label: true}", "data.label: .*in quotes"),
+    ],
+)
+def test_a_slip_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        study(text)
