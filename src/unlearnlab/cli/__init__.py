@@ -1,6 +1,7 @@
 """The command line. Results go to standard output, everything else to standard error."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -8,11 +9,13 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands, erasure, service
+from unlearnlab.cli import commands, erasure, inspect, service
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a user's letters shows their codes
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         status: int | None = options.action(options)
@@ -51,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     generate = command(commands.generate, reads_study=True)
     generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
     generate.add_argument("--seed", type=int, default=0, metavar="N")
+    inspect.add_options(choices.add_parser("inspect", help=inspect.PURPOSE, description=inspect.PURPOSE))
     query = command(commands.query)
     query.add_argument("sql", metavar="SQL")
     query.add_argument("--format", choices=("table", "csv", "json"), default="table")
