@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from unlearnlab import _memory
 from unlearnlab._errors import InputError
 from unlearnlab._settings import Settings
 from unlearnlab.study import document
@@ -15,6 +16,8 @@ from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import sample
 from unlearnlab.synthesis.settings import SyntheticData
 from unlearnlab.synthesis.truth import Truth
+
+_DRAWING = 0.25e9  # bytes of the imports and of one batch
 
 
 class _DataKey(Settings):
@@ -26,6 +29,8 @@ def generate(
 ) -> tuple[pa.Table, Truth]:
     """The table and its truth, for a study file, a preset, or a mapping of the keys under `data`."""
     spec = _spec(data, seed, overrides)
+    fix = "lower rows_per_identity or the number of identities, or stream it to a file with `unlearnlab generate`"
+    _memory.require("the table", {fix: spec.most_rows * (spec.row_bytes + 24) + _DRAWING})
     truth = fit(spec, seed)
     return sample(spec, truth, seed), truth
 

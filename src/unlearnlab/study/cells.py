@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab._errors import InputError
-from unlearnlab.study.document import Document, changed
+from unlearnlab.study.document import MAX_DEPTH, Document, changed
 from unlearnlab.study.errors import validated
 from unlearnlab.study.settings import Study
 
-MAX_CELLS = 1_000
+MAX_CELLS, MAX_KEYS = 1_000, 50
+MAX_CHARACTERS = 20_000_000  # of all cells' settings as JSON, since each cell is checked and recorded whole
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,18 @@ def cells_of(document: Document, folder: Path) -> list[Cell]:
         raise InputError(f"sweep: {fixed} cannot vary within a study; take it out of the sweep")
     if (count := math.prod(map(len, sweep.values()))) > MAX_CELLS:
         raise InputError(f"sweep: it makes {count:,} cells, and the limit is {MAX_CELLS:,}; use fewer values")
+    if len(sweep) > MAX_KEYS:
+        raise InputError(
+            f"sweep: it has {len(sweep):,} keys, and the limit is {MAX_KEYS}; set the fixed ones outside it"
+        )
+    swept = sum(max(len(_text(value)) for value in values) for values in sweep.values())
+    if (size := count * (len(_text(document | {"sweep": None})) + swept)) > MAX_CHARACTERS:
+        raise InputError(
+            f"sweep: its cells take {size:,} characters, and the limit is {MAX_CHARACTERS:,}; use fewer values"
+        )
     for key, values in sweep.items():
+        if key.count(".") >= MAX_DEPTH:
+            raise InputError(f"sweep: {key:.60}… is over {MAX_DEPTH} levels deep; name a setting, as in data.kl")
         if len({_text(value) for value in values}) < len(values):
             raise InputError(f"sweep: {key} lists a value twice; keep one")
     points = (dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values()))

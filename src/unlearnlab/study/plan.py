@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from unlearnlab.study.cells import Cell
 from unlearnlab.study.document import Document
+from unlearnlab.study.memory import Load
 from unlearnlab.study.recipe import Recipe
 
 
@@ -48,6 +49,7 @@ class CellPlan:
 @dataclass
 class Plan:
     document: Document
+    loads: list[Load]  # one for each cell
     cells: list[CellPlan] = field(default_factory=list)
     recipes: dict[str, Recipe] = field(default_factory=dict)  # each after those that it needs
     owner: dict[str, str] = field(default_factory=dict)  # key → the first cell that needs it

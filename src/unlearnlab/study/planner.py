@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +20,46 @@ from unlearnlab.models.settings import choose_device
 from unlearnlab.store.keys import digest_of
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
+from unlearnlab.study.counts import check_count
 from unlearnlab.study.document import Document
+from unlearnlab.study.memory import Load, check_memory
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.study.redaction import Redaction
-from unlearnlab.study.settings import FIRST_TUNING_SEED, Tune
-from unlearnlab.study.sources import source_of
+from unlearnlab.study.settings import FIRST_TUNING_SEED, TUNING_GOLDS, Tune
+from unlearnlab.study.sources import Source, source_of
 from unlearnlab.synthesis.settings import SyntheticData
-
-MAX_ARTIFACTS = 500_000
-TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
 
 # Whom a model trains on besides retain: "forget", "nobody", or a half of the audit's candidates.
 Members = str | dict[str, int]
 
 
 def make_plan(document: Document, folder: Path) -> Plan:
-    plan = Plan(document)
-    for cell in cells_of(document, folder):
-        try:
-            plan.cells.append(_CellPlanner(plan, cell).planned())
-        except InputError as error:
-            raise in_cell(error, cell.label) from None
+    """Every cell is counted and checked before any is planned."""
+    cells, plan, source = cells_of(document, folder), Plan(document, []), lru_cache(16)(source_of)
+    check_count(cell.study for cell in cells)
+    for cell in cells:
+        with _naming(cell):
+            check(cell.study, source(cell.study.data))
+            plan.loads.append(Load(cell.study, source(cell.study.data).size))
+    check_memory(plan.loads)
+    for cell in cells:
+        with _naming(cell):
+            plan.cells.append(_CellPlanner(plan, cell, source(cell.study.data)).planned())
     return plan
 
 
+@contextmanager
+def _naming(cell: Cell) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise in_cell(error, cell.label) from None
+
+
 class _CellPlanner:
-    def __init__(self, plan: Plan, cell: Cell) -> None:
-        self._plan, self._cell, self._study = plan, cell, cell.study
-        self._source = source_of(cell.study.data)
-        check(cell.study, self._source)
+    def __init__(self, plan: Plan, cell: Cell, source: Source) -> None:
+        self._plan, self._cell, self._study, self._source = plan, cell, cell.study, source
         self._first = cell.study.seed_list[0]
         device = choose_device(cell.study.device)
         self._training = {
@@ -72,8 +84,6 @@ class _CellPlanner:
     def _add(self, recipe: Recipe) -> str:
         self._plan.recipes.setdefault(recipe.key, recipe)
         self._plan.owner.setdefault(recipe.key, self._cell.label)
-        if len(self._plan.recipes) > MAX_ARTIFACTS:
-            raise InputError(f"a study may make {MAX_ARTIFACTS:,} artifacts; lower seeds, audit.models or the sweep")
         return recipe.key
 
     def _data(self, seed: int, reserve: bool = False, tuning: bool = False) -> Data:

@@ -1,6 +1,7 @@
 """The keys of a study file."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from unlearnlab.synthesis.settings import SyntheticData
 
 MAX_SEEDS = 10_000
 FIRST_TUNING_SEED = 10**9  # evaluation seeds lie below it
+TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
 CONTROLS = ("full", "gold")
 
 Seed = Annotated[int, Field(ge=0, lt=FIRST_TUNING_SEED)]
@@ -34,7 +36,7 @@ class Tune(Settings):
 
 class Study(Settings):
     name: str = Field(min_length=1, max_length=200, description="Names the study in the record and in MLflow.")
-    description: str = Field("", description="A sentence for the report.")
+    description: str = Field("", max_length=5_000, description="A sentence for the report.")
     data: Annotated[SyntheticData | TableData | ImageData, Field(discriminator="kind")]
     split: Split = Split()
     model: Model = Mlp()
@@ -52,8 +54,8 @@ class Study(Settings):
     )
 
     @property
-    def seed_list(self) -> list[int]:
-        return list(range(self.seeds)) if isinstance(self.seeds, int) else self.seeds
+    def seed_list(self) -> Sequence[int]:
+        return range(self.seeds) if isinstance(self.seeds, int) else self.seeds
 
     @property
     def loss_mias(self) -> dict[str, LossMia]:
@@ -108,7 +110,7 @@ class Study(Settings):
             raise ValueError(f"attacks: two of loss_mia are both called {name[1:]!r}; give one a `name:`")
         if name := _repeated([attack.kind for attack in self.attacks if not isinstance(attack, LossMia)]):
             raise ValueError(f"attacks: {name} is listed twice; keep one")
-        if name := _repeated([str(seed) for seed in self.seed_list]):
+        if isinstance(self.seeds, list) and (name := _repeated([str(seed) for seed in self.seeds])):
             raise ValueError(f"seeds: {name} is listed twice, which would narrow the intervals; keep one")
         return self
 

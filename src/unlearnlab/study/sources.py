@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.image_files import files_of
 from unlearnlab.data.images import ImageData, choose
-from unlearnlab.data.table import TableData, read_table
+from unlearnlab.data.table import MAX_CLASSES, TableData, read_table
 from unlearnlab.store.keys import digest, digest_of
 from unlearnlab.synthesis.settings import SyntheticData
 
@@ -18,9 +19,24 @@ MAX_ROWS = 20_000_000
 
 
 @dataclass(frozen=True)
+class Size:
+    """Of all the data, a separate test set included."""
+
+    rows: int  # at most
+    identities: int
+    classes: int
+    numbers: int  # numeric inputs of a row
+    texts: int  # text columns
+    features: int  # a model's inputs: the numbers, and one for each category
+    row_bytes: int  # as it is stored
+    image: tuple[int, ...] | None = None  # channels, height, width
+
+
+@dataclass(frozen=True)
 class Source:
     temperatures: NDArray[np.float64]  # one per identity; NaN where there is none
     rows: int  # at most
+    size: Size
     digest: str | None = None  # of a file's bytes
     held_out: int = 0  # identities of a separate test set, which `temperatures` leaves out
     shape: tuple[int, ...] | None = None  # of an image: height, width
@@ -31,13 +47,17 @@ def source_of(data: SyntheticData | TableData | ImageData) -> Source:
         return _images(data, digest_of_images(data))
     if isinstance(data, TableData):
         return _table(data, digest(bytes_of(data)))
-    rows = data.row_range[1] * sum(group.count for group in data.groups())
+    _check_rows(rows := data.most_rows, "use fewer identities or rows. `unlearnlab generate` can write more")
+    temperatures, texts = data.temperatures(), sum(column.kind == "categorical" for column in data.columns)
+    numbers, features = len(data.columns) - texts, len(data.latent_names)
+    return Source(
+        temperatures, rows, Size(rows, len(temperatures), data.classes, numbers, texts, features, data.row_bytes)
+    )
+
+
+def _check_rows(rows: int, fix: str) -> None:
     if rows > MAX_ROWS:
-        raise InputError(
-            f"data: {rows:,} rows are more than a study holds in memory ({MAX_ROWS:,}); use fewer identities "
-            "or rows. `unlearnlab generate` has no such limit"
-        )
-    return Source(data.temperatures(), rows)
+        raise InputError(f"data: it has {rows:,} rows, and a study's limit is {MAX_ROWS:,}; {fix}")
 
 
 def bytes_of(data: TableData) -> bytes:
@@ -53,8 +73,15 @@ def bytes_of(data: TableData) -> bytes:
 @lru_cache(maxsize=16)
 def _table(data: TableData, file_digest: str) -> Source:
     table = read_table(data)
-    people = len(table.label) if table.identity is None else pc.count_distinct(table.identity).as_py()
-    return Source(np.full(people, np.nan), len(table.label), file_digest)
+    _check_rows(rows := len(table.label), "take a sample of its people")
+    people = rows if table.identity is None else pc.count_distinct(table.identity).as_py()
+    columns = table.features.columns
+    texts = [column for column in columns if pa.types.is_string(column.type)]
+    numbers = sum(1 + (column.null_count > 0) for column in columns if not pa.types.is_string(column.type))
+    features = numbers + sum(pc.count_distinct(column, mode="all").as_py() for column in texts)
+    classes = pc.count_distinct(table.label).as_py()
+    size = Size(rows, people, classes, numbers, len(texts), features, table.features.nbytes // rows)
+    return Source(np.full(people, np.nan), rows, size, file_digest)
 
 
 def digest_of_images(data: ImageData) -> str:
@@ -72,5 +99,13 @@ def digest_of_images(data: ImageData) -> str:
 def _images(data: ImageData, files_digest: str) -> Source:
     training, *tests = choose(data)
     held_out = sum(len(set(test.identities)) for test in tests)
-    shape = training.pixels(training.rows[0], data.size).shape[:2]
-    return Source(np.full(len(set(training.identities)), np.nan), len(training.rows), files_digest, held_out, shape)
+    _check_rows(rows := sum(len(each.rows) for each in (training, *tests)), "lower data.limit")
+    if (classes := len({label for each in (training, *tests) for label in each.labels})) > MAX_CLASSES:
+        raise InputError(
+            f"data.label: the images have {classes:,} classes, and the limit is {MAX_CLASSES:,}; name the column "
+            "of classes, or group them first"
+        )
+    first, people = training.pixels(training.rows[0], data.size), len(set(training.identities))
+    shape, row_bytes = first.shape[:2], first.size * (1 if first.dtype == np.uint8 else 4)
+    size = Size(rows, people + held_out, classes, first.size, 0, first.size, row_bytes, (first.shape[2], *shape))
+    return Source(np.full(people, np.nan), len(training.rows), size, files_digest, held_out, shape)

@@ -110,14 +110,19 @@ def latent_slices(columns: Sequence[Attribute]) -> list[tuple[Attribute, slice]]
     return places
 
 
-def check_columns(columns: Sequence[Attribute], classes: int) -> None:
-    """Refuse expanded attributes that are too many, share a name, or name classes that do not exist."""
-    latent = [name for column in columns for name in column.latent_names]
-    if not 1 <= len(latent) <= MAX_LATENT_COLUMNS:
+def check_width(attributes: Sequence[Attribute]) -> None:
+    """Counted before they are expanded, since a short list can stand for millions of columns."""
+    width = sum(each.count * (len(each.value_names) or 1) for each in attributes)
+    if not 1 <= width <= MAX_LATENT_COLUMNS:
         raise ValueError(
-            f"attributes make {len(latent)} latent columns (a categorical one makes one per value); "
+            f"attributes make {width:,} latent columns (a categorical one makes one per value); "
             f"use between 1 and {MAX_LATENT_COLUMNS}"
         )
+
+
+def check_columns(columns: Sequence[Attribute], classes: int) -> None:
+    """Refuse expanded attributes that share a name, or name classes that do not exist."""
+    latent = [name for column in columns for name in column.latent_names]
     names = [str(column.name).casefold() for column in columns]  # SQL ignores case
     if clashes := repeated([*names, *RESERVED_NAMES]) or repeated(latent):
         raise ValueError(

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from unlearnlab._settings import Settings
-from unlearnlab.synthesis.attributes import Attribute, check_columns, expand
+from unlearnlab.synthesis.attributes import Attribute, check_columns, check_width, expand
 from unlearnlab.synthesis.constraints import Constraints, check_entries
 
 MIN_KL, MAX_KL = 1e-4, 1e5
 MAX_COVARIANCE_ENTRIES = 1_000_000
 MAX_ROWS = 10**10
+MAX_LEVELS = 1_000
 POPULATION_KEYS = ("identities", "identities_per_class", "rows_per_class")
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -98,6 +99,15 @@ class SyntheticData(Settings):
         rows = self.rows_per_identity
         return (rows, rows) if isinstance(rows, int) else rows
 
+    @property
+    def most_rows(self) -> int:
+        return self.row_range[1] * sum(group.count for group in self.groups())
+
+    @property
+    def row_bytes(self) -> int:
+        """The most that a row's attributes take in Arrow."""
+        return sum(max((4 + len(name.encode()) for name in each.value_names), default=8) for each in self.columns)
+
     def groups(self) -> tuple[Group, ...]:
         """The identities, in id order."""
         counts = self.identities_per_class or self.rows_per_class
@@ -149,6 +159,8 @@ class SyntheticData(Settings):
         for key in ("priors", "identities_per_class", "rows_per_class"):
             if isinstance(value := getattr(self, key), tuple) and len(value) != self.classes:
                 raise ValueError(f"{key} has {len(value)} entries for {self.classes} classes; give one each")
+        if (levels := len(self.identities or ())) > MAX_LEVELS:
+            raise ValueError(f"identities lists {levels:,} temperatures; use at most {MAX_LEVELS:,}")
         if self.priors and not self.identities:
             raise ValueError(f"{given[0]} sets the class sizes; remove priors and give it a count per class")
         return self
@@ -162,8 +174,8 @@ class SyntheticData(Settings):
             raise ValueError(
                 "rows_per_class makes each row its own identity; remove rows_per_identity, or use identities_per_class"
             )
-        if (rows := most * sum(group.count for group in self.groups())) > MAX_ROWS:
-            raise ValueError(f"this makes up to {rows:,} rows; use fewer, at most {MAX_ROWS:,}")
+        if self.most_rows > MAX_ROWS:
+            raise ValueError(f"this makes up to {self.most_rows:,} rows; use fewer, at most {MAX_ROWS:,}")
         return self
 
     @model_validator(mode="after")
@@ -182,6 +194,7 @@ class SyntheticData(Settings):
 
     @model_validator(mode="after")
     def _columns_are_usable(self) -> Self:
+        check_width(self.attributes)
         check_columns(self.columns, self.classes)
         check_entries(self.constraints.entries(self.classes), self.columns, self.classes)
         if (size := self.classes * len(self.latent_names) ** 2) > MAX_COVARIANCE_ENTRIES:

@@ -1,0 +1,172 @@
+"""A study's peak memory, estimated from its settings and the shape of its data.
+
+Sizes are in bytes. Each term follows the arrays that the steps hold; benchmarks/memory.py compares the sum with
+measured peaks.
+"""
+
+import bisect
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from unlearnlab import _memory
+from unlearnlab._errors import InputError
+from unlearnlab.audit.settings import Audit
+from unlearnlab.methods.catalog import Chain
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.cnn import cnn
+from unlearnlab.models.settings import Cnn, Mlp, choose_device
+from unlearnlab.study.counts import counts_of
+from unlearnlab.study.settings import Study
+from unlearnlab.study.sources import Size
+from unlearnlab.synthesis.settings import SyntheticData
+
+COMMAND, WORKER = 1.0e9, 0.3e9  # the imports of the command with its Prefect server, and of one worker
+_READING_BATCH = 256  # rows whose outputs are read at once, whatever batch_size is
+_FRESH_ROWS = 5_000  # the population that a synthetic split adds
+# What `tasks` lets a worker hold: a stack's models and weights, by device; a stack's data; and loaded splits.
+_STACK = {"cpu": (64, 2**19), "cuda": (1024, 2**26)}
+_STACK_DATA, _KEPT_SPLITS = 2**28, 4
+
+Needs = dict[str, float]  # by the remedy that would lessen each
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a cell's memory depends on."""
+
+    study: Study
+    size: Size
+
+
+def estimate(cells: Sequence[Load], workers: int) -> Needs:
+    """The command, and every worker at the peak of the dearest cell."""
+    counts = [count for cell in cells for count in counts_of(cell.study).values()]
+    splits, trained = _splits([cell.study for cell in cells]), sum(count.trained for count in counts)
+    stacked = math.ceil(trained / min(workers, 2))  # stacks take models from all cells
+    peaks = (needs for cell in cells for needs in (_training(cell, stacked, splits), _attacking(cell, splits)))
+    busy = min(workers, trained + sum(count.unlearned for count in counts))
+    needs = {remedy: busy * each for remedy, each in max(peaks, key=lambda needs: sum(needs.values())).items()}
+    largest = max(cells, key=lambda cell: _stored(cell.size))
+    needs[_less_data(largest)] = needs.get(_less_data(largest), 0) + 2 * _stored(largest.size)
+    planned = 5_000 * sum(count.artifacts for count in counts) + 1_000 * sum(map(_recorded_rows, cells))
+    return needs | {"lower seeds, or use fewer cells": planned, "use a larger machine": COMMAND + workers * WORKER}
+
+
+def check_memory(cells: Sequence[Load]) -> None:
+    """Refuse a study that even one worker could not hold."""
+    _memory.require("the study", estimate(cells, 1))
+
+
+def workers_within(cells: Sequence[Load], wanted: int) -> int:
+    """The most workers, up to `wanted`, that fit. A number that the user set is refused, and never lowered."""
+    check_memory(cells)
+
+    def total(workers: int) -> float:
+        return sum(estimate(cells, workers).values())
+
+    fitting = 1 + bisect.bisect_right(range(2, wanted + 1), _memory.budget(), key=total)
+    if fitting < wanted and os.environ.get("UNLEARNLAB_WORKERS"):
+        raise InputError(
+            f"with {wanted} workers the study needs about {_memory.as_size(total(wanted))} "
+            f"of memory, and may use {_memory.as_size(_memory.budget())}; lower UNLEARNLAB_WORKERS to {fitting}"
+        )
+    return fitting
+
+
+def _splits(studies: Sequence[Study]) -> int:
+    """Cells that differ in their models or methods alone share their splits."""
+    distinct = {(each.data, each.split, str(each.seeds), each.tune, bool(each.audited)): each for each in studies}
+    return sum(count.splits for study in distinct.values() for count in counts_of(study).values())
+
+
+def _training(cell: Load, stacked: int, splits: int) -> Needs:
+    """A worker that trains or unlearns a stack, and then reads its outputs."""
+    study, size, rows = cell.study, cell.size, _rows(cell)
+    weights, units, embedding = _network(cell)
+    most, most_weights = _STACK[choose_device(study.device)]
+    models = max(1, min(stacked, most, most_weights // weights)) if isinstance(study.model, Mlp) else 1
+    held = min(splits, models, _STACK_DATA // (size.rows * _inputs(size)) + 1)
+    sisas = [method for method in study.methods if isinstance(method, Sisa)]
+    shards = max((each.shards for each in sisas), default=0)
+    copies = max([9 * models, *(each.shards * (6 + 5 * each.slices) for each in sisas)])
+    steps = [step for method in study.methods for step in (method.steps if isinstance(method, Chain) else [method])]
+    batch = max(study.model.batch_size, *(getattr(step, "batch_size", 0) for step in steps), _READING_BATCH)
+    embedded = min(size.rows, 20_000) + study.split.forget * size.rows
+    outputs = models * (rows * (56 + 8 * size.classes) + 8 * embedded * embedding) + 16 * embedded * embedding
+    narrower = "lower data.size" if isinstance(study.model, Cnn) else "lower model.width or model.hidden"
+    activations = 4 * max(models, shards) * batch * (2 * size.features + units + 4 * size.classes)
+    needs = {narrower + ", or sisa's shards" * bool(sisas): 4.0 * weights * copies}
+    for remedy, each in (
+        ("lower batch_size" if batch > _READING_BATCH else narrower, activations),
+        (_less_data(cell), _data(cell, splits, held) + outputs),
+    ):
+        needs[remedy] = needs.get(remedy, 0) + each
+    return needs
+
+
+def _attacking(cell: Load, splits: int) -> Needs:
+    """A worker that holds an audit's outputs: those of every model on every candidate's rows."""
+    study, size = cell.study, cell.size
+    per_output = {"lira": 45, "rmia": 60, "two_model": 50 + 12 * size.classes, "distance": 10}
+    each = sum(per_output[attack.kind] for attack in study.audited)
+    outputs = (study.audit or Audit()).models * (2 * study.split.forget * size.rows + 2_000)
+    return {_less_data(cell): _data(cell, splits, 0), "lower audit.models or split.forget": each * outputs}
+
+
+def _data(cell: Load, splits: int, stacked: int) -> float:
+    """The splits that a worker keeps, one that it is loading, and a stack's own copy of its inputs."""
+    size, rows = cell.size, _rows(cell)
+    kept = min(splits, max(_KEPT_SPLITS, stacked) + 1)
+    return rows * (kept * (_inputs(size) + 160) + stacked * (_inputs(size) + 16)) + 3 * _stored(size)
+
+
+def _network(cell: Load) -> tuple[int, int, int]:
+    """A model's weights, the values that a row leaves in it, and its embedding's width. A user's is not known."""
+    model, size = cell.study.model, cell.size
+    if isinstance(model, Mlp):
+        widths = [size.features, *model.widths, size.classes]
+        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(widths))
+        return weights, 2 * sum(model.widths), widths[-2]
+    if isinstance(model, Cnn) and size.image:
+        with torch.device("meta"):
+            weights = sum(each.numel() for each in cnn(size.image, size.classes).parameters())
+        return weights, 220 * math.prod(size.image[1:]), 128
+    return 1, 0, 0
+
+
+def _recorded_rows(cell: Load) -> float:
+    """The rows that a cell adds to the record, which the report holds as objects."""
+    study, size = cell.study, cell.size
+    metrics = 15 + 3 * len(study.loss_mias)
+    exposures = len(study.deciding) * (2 * study.split.forget * size.identities + 400)
+    ranked = size.rows if study.shadows or study.redaction else 0
+    redacted = 3 * len(study.seed_list) * study.redaction.points if study.redaction else 0
+    return (2 + len(study.methods)) * (len(study.seed_list) * metrics + exposures) + ranked + redacted + 1_500
+
+
+def _rows(cell: Load) -> float:
+    if isinstance(cell.study.data, SyntheticData):  # with peers for the forget set
+        return cell.size.rows * (1 + cell.study.split.forget) + _FRESH_ROWS
+    return cell.size.rows
+
+
+def _inputs(size: Size) -> int:
+    """An encoded row. One-hot columns are held as positions, and expanded a batch at a time."""
+    return 4 * size.numbers + 8 * size.texts
+
+
+def _stored(size: Size) -> int:
+    return size.rows * (size.row_bytes + 40)
+
+
+def _less_data(cell: Load) -> str:
+    return {
+        "synthetic": "lower data.rows_per_identity or the number of identities",
+        "table": "use fewer rows, or add columns to data.drop",
+        "images": "lower data.limit or data.size",
+    }[cell.study.data.kind]
