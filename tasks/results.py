@@ -200,5 +200,7 @@ class _Results:
             )
             total["computed" if key in computed else "cached"] += 1
             total["seconds"] += self._manifest(key).seconds if key in computed else 0.0
+            for used in (*self._facts(key).get("trial_keys", ()), key):
+                self._add("artifacts", cell=self._plan.owner[key], key=used)
         for (cell, stage), total in totals.items():
             self._add("stages", cell=cell, stage=stage, **total)

@@ -36,7 +36,7 @@ def tune(store: Store, recipe: Recipe) -> Made:
         chosen = {name: _plain(value, settings["ranges"][name]) for name, value in trial.params.items()}
         result = bench.trial(chosen)
         if result.failure and result.retry:
-            return Made(failure=result.failure, retry=True)
+            return Made(bench.made, failure=result.failure, retry=True)
         distance, cost = result.facts.get("distance"), result.facts.get("cost")
         outcome = "diverged" if result.failure else "over_cost" if result.facts["cost"] > settings["max_cost"] else "ok"
         # Distances are at most 1, so any trial within the cap beats any beyond it, and those lean towards it.
@@ -44,10 +44,10 @@ def tune(store: Store, recipe: Recipe) -> Made:
         trials.append({"settings": chosen, "distance": distance, "cost": cost, "outcome": outcome})
     best = trials[search.best_trial.number]
     if best["outcome"] == "diverged":
-        return Made(failure="every tuning trial diverged; lower its ranges")
+        return Made(bench.made, failure="every tuning trial diverged; lower its ranges")
     within = best["outcome"] == "ok"
     best["outcome"] = "chosen" if within else "chosen_over_cost"
-    return Made({"chosen": best["settings"], "within_cost": within, "trials": trials})
+    return Made({"chosen": best["settings"], "within_cost": within, "trials": trials} | bench.made)
 
 
 def _distribution(name: str, values: Range, longest: float) -> optuna.distributions.BaseDistribution:
@@ -79,6 +79,7 @@ class _Bench:
         self._attacks = {full.key: attack_of(store, key) for full, key in shadows}
         self._gold: dict[str, list[Probabilities]] = {}  # by split
         self._gold_rows: dict[str, int] = {}
+        self.made: dict[str, Any] = {"trial_keys": []}  # for the record, since no plan can list them
         for stack in stacks(store, [self._stored(key) for key in recipe.inputs["gold"]]):
             for gold, found in zip(stack.recipes, _probabilities(stack, self._loaded(stack)), strict=True):
                 self._gold.setdefault(gold.inputs["split"], []).append(found)
@@ -86,6 +87,8 @@ class _Bench:
 
     def trial(self, chosen: dict[str, Any]) -> Manifest:
         trial = Recipe("trial", {"method": self._recipe.settings["method"], "chosen": chosen}, self._recipe.inputs)
+        if trial.key not in self.made["trial_keys"]:
+            self.made["trial_keys"].append(trial.key)
         if not self._store.has(trial.key):
             try:
                 made = self._scored(self._method.with_settings(chosen))

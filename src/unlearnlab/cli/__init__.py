@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands, erasure
+from unlearnlab.cli import commands, erasure, housekeeping
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,11 +36,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--home", metavar="FOLDER", help=home)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, reads_study: bool = False) -> argparse.ArgumentParser:
-        purpose = getattr(commands, name).__doc__
+    def command(name: str, reads_study: bool = False, module: object = commands) -> argparse.ArgumentParser:
+        purpose = getattr(module, name).__doc__
         each = choices.add_parser(name, help=purpose, description=purpose)
         each.add_argument("--home", metavar="FOLDER", default=argparse.SUPPRESS, help=home)
-        each.set_defaults(action=getattr(commands, name))
+        each.set_defaults(action=getattr(module, name))
         if reads_study:
             each.add_argument("study", metavar="STUDY.yaml|PRESET")
             each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in --set data.kl=5")
@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     command("presets").add_argument("name", nargs="?", metavar="NAME")
     command("methods")
     command("mirror")
+    housekeeping.add_arguments(command("usage", module=housekeeping), command("remove", module=housekeeping))
     purpose = "Take people out of a deployed model, and show what was done."
     erasure.add_commands(choices.add_parser("erasure", help=purpose, description=purpose), home)
     return parser

@@ -1,27 +1,63 @@
-"""Putting a report's files into a folder that may also hold the user's own."""
+"""Putting a report's files into a folder that may also hold the user's own, and taking them out."""
 
 import json
+import re
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from unlearnlab._errors import not_written
+
 _LIST = ".report-files.json"  # what the last report wrote here, so that nothing else is ever removed
+_PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
 
 
 def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Each file appears whole, in order. Figures and tables that only an earlier report had are removed."""
+    """All are written before any is moved into place, so a full disk leaves the earlier report whole.
+
+    Figures and tables that only that report had are removed.
+    """
+    earlier, contents = _listed(folder), {**files, _LIST: json.dumps(list(files)).encode()}
+    partials = {folder / f"{name}.{uuid.uuid4().hex}.partial": name for name in contents}
     try:
-        earlier = json.loads((folder / _LIST).read_bytes())
-    except (FileNotFoundError, ValueError):
-        earlier = []
-    for name, content in {**files, _LIST: json.dumps(list(files)).encode()}.items():
-        partial = folder / f"{name}.{uuid.uuid4().hex}.partial"
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
+        for partial, name in partials.items():
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(contents[name])
+        for partial, name in partials.items():
             partial.replace(folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
-    for path in (*folder.glob("figures/*"), *folder.glob("tables/*")):
-        if (name := path.relative_to(folder).as_posix()) in earlier and name not in files:
-            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise not_written(f"the report in {folder}", error) from error
+    finally:
+        for partial in partials:
+            with suppress(OSError):
+                partial.unlink()
+    for path in earlier - {folder / name for name in files}:
+        path.unlink(missing_ok=True)
+
+
+def files_of_report(folder: Path) -> list[Path]:
+    """With those of a writing that was killed. The list comes last."""
+    partials = [path for path in _candidates(folder) if _PARTIAL.fullmatch(path.name)]
+    return [*_listed(folder), *partials, folder / _LIST]
+
+
+def remove_report(folder: Path) -> None:
+    for path in files_of_report(folder):
+        path.unlink(missing_ok=True)
+    for each in (folder / "figures", folder / "tables", folder):
+        with suppress(OSError):  # it is gone, or it holds the user's own files
+            each.rmdir()
+
+
+def _listed(folder: Path) -> set[Path]:
+    try:
+        names = json.loads((folder / _LIST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return set()
+    return {path for path in _candidates(folder) if path.relative_to(folder).as_posix() in names}
+
+
+def _candidates(folder: Path) -> list[Path]:
+    places = ("index.html*", f"{_LIST}*", "figures/*", "tables/*")
+    return [path for place in places for path in folder.glob(place)]

@@ -39,8 +39,8 @@ def _comparison(record: Record, swept: list[str]) -> str:
         key: [*(_spread(own.get(metric)) for metric in shown), f"{own['cost'].value:.3f}"] for key, own in means.items()
     }
     rows |= {(row["cell"], row["method"]): ["failed", *[""] * len(shown)] for row in record.rows("failures")}
-    order = [cell.label for cell in record.cells]
-    lines = [[*key[not swept :], *rows[key]] for key in sorted(rows, key=lambda key: order.index(key[0]))]
+    order = {cell.label: place for place, cell in enumerate(record.cells)}
+    lines = [[*key[not swept :], *rows[key]] for key in sorted(rows, key=lambda key: order[key[0]])]
     seeds = len(record.tables["datasets"]["seed"].unique())
     basis = f"means over {seeds} seeds ± their 95% intervals" if seeds > 1 else "one seed, so no intervals"
     return f"{printable(record.study)}: {basis}\n" + aligned(

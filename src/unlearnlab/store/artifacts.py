@@ -8,6 +8,7 @@ or not at all, two writers cannot mix their files, and no lock is needed.
 import json
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any
@@ -16,13 +17,13 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from unlearnlab._errors import InputError
+from unlearnlab._errors import InputError, not_written
 from unlearnlab.store.keys import digest, digest_of
 
 FORMAT = 1
 
 
-class DamagedError(RuntimeError):
+class DamagedError(OSError):
     """An artifact that should be there is gone or altered."""
 
 
@@ -37,15 +38,22 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class File:
+    path: str  # within the store
+    size: int
+    modified: float  # seconds since 1970
+
+
+@dataclass(frozen=True)
 class Store:
     address: str
 
     def put(self, key: str, manifest: Manifest, files: Mapping[str, bytes] = {}) -> None:
         digests = {name: digest(content) for name, content in files.items()}
         for name, content in files.items():
-            self._write(_file(key, name, digests[name]), content)
+            self.write(_file(key, name, digests[name]), content)
         body = asdict(manifest) | {"files": digests}
-        self._write(f"{key}.json", json.dumps({"format": FORMAT, "digest": digest_of(body), **body}).encode())
+        self.write(f"{key}.json", json.dumps({"format": FORMAT, "digest": digest_of(body), **body}).encode())
 
     def manifest(self, key: str) -> Manifest:
         try:
@@ -60,7 +68,8 @@ class Store:
         return Manifest(**body)
 
     def read(self, key: str, name: str, manifest: Manifest | None = None) -> bytes:
-        stated = (manifest or self.manifest(key)).files[name]
+        if (stated := (manifest or self.manifest(key)).files.get(name)) is None:
+            raise self._damaged(f"{key}+{name}")
         try:
             if digest(content := self._read(_file(key, name, stated))) == stated:
                 return content
@@ -82,10 +91,30 @@ class Store:
         return not manifest.retry
 
     def keys(self, stage: str) -> list[str]:
+        paths = (file.path for file in self.files(stage))
+        return sorted(path.removesuffix(".json") for path in paths if path.endswith(".json") and "+" not in path)
+
+    def files(self, folder: str) -> list[File]:
         system, root = self._open()
-        found = system.get_file_info(pyarrow.fs.FileSelector(f"{root}/{stage}", allow_not_found=True))
-        names = (each.base_name for each in found if each.base_name.endswith(".json"))
-        return sorted(f"{stage}/{name.removesuffix('.json')}" for name in names if "+" not in name)
+        found = system.get_file_info(pyarrow.fs.FileSelector(f"{root}/{folder}", allow_not_found=True))
+        return [File(f"{folder}/{each.base_name}", each.size, each.mtime_ns / 1e9) for each in found if each.is_file]
+
+    def write(self, path: str, content: bytes) -> None:
+        """The file appears whole or not at all."""
+        try:
+            self._write(path, content)
+        except OSError as error:
+            raise not_written(f"the store {self.address}", error) from error
+
+    def delete(self, path: str) -> None:
+        system, root = self._open()
+        with suppress(FileNotFoundError):
+            system.delete_file(f"{root}/{path}")
+
+    @property
+    def exists(self) -> bool:
+        system, root = self._open()
+        return bool(system.get_file_info(root).type != pyarrow.fs.FileType.NotFound)
 
     @property
     def on_s3(self) -> bool:

@@ -7,14 +7,17 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from unlearnlab.store.home import Home
+from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
@@ -134,3 +137,37 @@ def _name(text: str) -> str:
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else json.dumps(value))[:5000]
+
+
+def unmirror(home: Home, study: str) -> int:
+    """Delete a study's runs with their files, and its experiment unless that holds other runs. Returns their number."""
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    with FileLock(home.folder("mlflow") / "mirror.lock"):
+        client, retired, count = MlflowClient(home.tracking_uri), f"removed {slug(study)} ", 0
+        backend = client._tracking_client.store  # as `mlflow gc` uses it, which would empty all of the user's trash
+        for experiment in client.search_experiments(ViewType.ALL, max_results=50_000):
+            number = experiment.experiment_id
+            if experiment.name not in (study, retired + number):
+                continue
+            runs = list(page := client.search_runs([number], run_view_type=ViewType.ALL))
+            while page.token:
+                runs += (page := client.search_runs([number], run_view_type=ViewType.ALL, page_token=page.token))
+            ours = [run.info for run in runs if _KEY in run.data.tags]
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(number)
+            if whole := len(ours) == len(runs):  # renamed first, so that a new run never meets half of the old
+                client.rename_experiment(number, retired + number)
+            for run in ours:
+                client.delete_run(run.run_id)
+                if (files := get_artifact_repository(run.artifact_uri, home.tracking_uri)).list_artifacts():
+                    files.delete_artifacts()
+                with suppress(OSError):  # the run's emptied folder, if it is in this home
+                    (home.path / "mlflow" / "artifacts" / run.run_id).rmdir()
+                if hasattr(backend, "_hard_delete_run"):  # a server keeps the rows until its own `mlflow gc`
+                    backend._hard_delete_run(run.run_id)
+            if whole:
+                client.delete_experiment(number)
+            if whole and hasattr(backend, "_hard_delete_experiment"):
+                backend._hard_delete_experiment(number)
+            count += len(ours)
+    return count

@@ -26,6 +26,7 @@ SCHEMAS = {
     "audits": _schema("method attack level metric value:float low:float high:float"),
     "verdicts": _schema("method reference verdict utility reason"),
     "stages": _schema("stage computed:int cached:int seconds:float"),
+    "artifacts": _schema("key"),
     "failures": _schema("method reason"),
     "datasets": _schema("seed:int rows:int identities:int classes:int bayes_accuracy:float kl_error:float"),
     "curves": _schema("method attack level fpr:float tpr:float"),
@@ -90,6 +91,12 @@ def load(store: Store, key: str) -> Record:
     about = json.loads(store.read(key, "about.json"))
     about["cells"] = [CellRecord(**cell) for cell in about["cells"]]
     return Record(**about, tables={name: store.table(key, f"{name}.parquet") for name in SCHEMAS})
+
+
+def artifacts_of(store: Store, key: str) -> list[str]:
+    """The keys of all that a run used, whether it computed or found them."""
+    keys: list[str] = store.table(key, "artifacts.parquet")["key"].to_pylist()
+    return keys
 
 
 def latest(store: Store) -> dict[str, str]:

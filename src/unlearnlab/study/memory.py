@@ -25,7 +25,7 @@ from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Size
 from unlearnlab.synthesis.settings import SyntheticData
 
-COMMAND, WORKER = 1.0e9, 0.3e9  # the imports of the command with its Prefect server, and of one worker
+COMMAND, WORKER = 0.9e9, 0.5e9  # the imports of the command with its Prefect server, and of one worker
 _READING_BATCH = 256  # rows whose outputs are read at once, whatever batch_size is
 _FRESH_ROWS = 5_000  # the population that a synthetic split adds
 # What `tasks` lets a worker hold: a stack's models and weights, by device; a stack's data; and loaded splits.
@@ -99,7 +99,7 @@ def _training(cell: Load, stacked: int, splits: int) -> Needs:
     embedded = min(size.rows, 20_000) + study.split.forget * size.rows
     outputs = models * (rows * (56 + 8 * size.classes) + 8 * embedded * embedding) + 16 * embedded * embedding
     narrower = "lower data.size" if isinstance(study.model, Cnn) else "lower model.width or model.hidden"
-    activations = 4 * max(models, shards) * batch * (2 * size.features + units + 4 * size.classes)
+    activations = 4 * max(models, shards) * batch * (3 * size.features + units + 4 * size.classes)
     needs = {narrower + ", or sisa's shards" * bool(sisas): 4.0 * weights * copies}
     for remedy, each in (
         ("lower batch_size" if batch > _READING_BATCH else narrower, activations),
@@ -122,7 +122,7 @@ def _data(cell: Load, splits: int, stacked: int) -> float:
     """The splits that a worker keeps, one that it is loading, and a stack's own copy of its inputs."""
     size, rows = cell.size, _rows(cell)
     kept = min(splits, max(_KEPT_SPLITS, stacked) + 1)
-    return rows * (kept * (_inputs(size) + 160) + stacked * (_inputs(size) + 16)) + 3 * _stored(size)
+    return rows * (kept * (_inputs(size) + 160) + stacked * (_inputs(size) + 16)) + 4 * _stored(size)
 
 
 def _network(cell: Load) -> tuple[int, int, int]:

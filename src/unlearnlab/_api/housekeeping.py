@@ -1,0 +1,122 @@
+"""A home's size, and removing studies from it."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unlearnlab._errors import InputError
+from unlearnlab._settings import suggestion
+from unlearnlab.report.files import files_of_report, remove_report
+from unlearnlab.store import claims
+from unlearnlab.store.home import Home
+from unlearnlab.store.keys import slug
+from unlearnlab.study.holdings import Holder, Holdings
+from unlearnlab.study.removal import choose
+
+
+@dataclass(frozen=True)
+class StudyUsage:
+    study: str
+    runs: int
+    own: int  # bytes of its records, its report and the artifacts that only it uses
+    shared: int  # bytes of the artifacts that another study uses too
+    damaged: int  # records that do not say what they used
+
+
+@dataclass(frozen=True)
+class Usage:
+    home: str
+    store: str
+    parts: dict[str, int]  # bytes
+    studies: list[StudyUsage]
+    unused: int  # bytes of the store that no readable record lists
+
+
+@dataclass(frozen=True)
+class Removal:
+    runs: int
+    artifacts: int
+    size: int  # bytes, besides MLflow's
+    spared: int  # recent artifacts
+    mlflow_runs: int | None = None  # which a dry run does not look up
+
+
+def usage(home: Home) -> Usage:
+    holdings, studies = Holdings(home.store), []
+    for study in (each for each in holdings.studies.values() if each.runs):
+        own = holdings.own(study)
+        size = holdings.size([*own, *study.runs]) + _report_size(home, study)
+        studies.append(
+            StudyUsage(study.name, len(study.runs), size, holdings.size(study.uses - own), len(study.damaged))
+        )
+    parts = {"store": holdings.size(holdings.files)}
+    parts |= {name: _size(home.path / name) for name in ("reports", "mlflow", "prefect", "services")}
+    studies.sort(key=lambda each: -each.own)
+    return Usage(str(home.path), home.store.address, parts, studies, holdings.size(holdings.unused()))
+
+
+def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = False) -> Removal:
+    """The records go last, and the newest last of all, so that the same call finishes an interrupted removal."""
+    store = home.store
+    if name is None and not unused:
+        raise InputError("name a study to remove, or give --unused to clear what no study uses")
+    with nullcontext() if dry_run or not store.exists else claims.removing(store):
+        holdings = Holdings(store)
+        study = None if name is None else _named(holdings, name)
+        choice, runs = choose(holdings, study, unused), [*study.remains, *study.runs] if study else []
+        size = holdings.size({*choice.keys, *runs}) + (_report_size(home, study) if study else 0)
+        removal = Removal(len(study.runs) if study else 0, len(choice.keys), size, len(choice.spared))
+        if dry_run:
+            return removal
+        _delete(holdings, choice.keys)
+        if study:
+            remove_report(_report(home, study))
+            removal = replace(removal, mlflow_runs=_unmirror(home, study.name))
+        _delete(holdings, runs)
+    return removal
+
+
+def _named(holdings: Holdings, name: str) -> Holder:
+    """A study none of whose records can be read is listed by its slug, and answers to that too."""
+    if found := holdings.studies.get(slug(name)):
+        found.name = name
+        return found
+    if found := holdings.studies.get(name):
+        return found
+    names = [each.name for each in holdings.studies.values()]
+    fix = suggestion(name, names) if names else "give the --home that it ran in, or --unused if it never finished"
+    raise InputError(f"no study named {name!r} has run in this home; {fix}")
+
+
+def _delete(holdings: Holdings, keys: list[str]) -> None:
+    for key in keys:
+        for file in holdings.files[key]:
+            holdings.store.delete(file.path)
+
+
+def _unmirror(home: Home, study: str) -> int:
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (home.path / "mlflow" / "mlflow.db").exists():
+        return 0
+    from unlearnlab.store.mirror import unmirror
+
+    try:
+        return unmirror(home, study)
+    except Exception as error:
+        raise OSError(f"MLflow failed ({error}); once it works, the same command goes on from here") from error
+
+
+def _report(home: Home, study: Holder) -> Path:
+    return home.path / "reports" / study.slug
+
+
+def _report_size(home: Home, study: Holder) -> int:
+    return sum(map(_size, files_of_report(_report(home, study))))
+
+
+def _size(path: Path) -> int:
+    """Links are not followed, and a file may go while it is counted."""
+    try:
+        return sum(map(_size, path.iterdir())) if path.is_dir() and not path.is_symlink() else path.lstat().st_size
+    except FileNotFoundError:
+        return 0
