@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
@@ -16,12 +15,12 @@ from unlearnlab.audit.settings import Audit
 from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
-from unlearnlab.models.settings import choose_device
 from unlearnlab.store.keys import digest_of
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
 from unlearnlab.study.counts import check_count
 from unlearnlab.study.document import Document
+from unlearnlab.study.machine import Machine
 from unlearnlab.study.memory import Load, check_memory
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
 from unlearnlab.study.recipe import Recipe
@@ -34,9 +33,10 @@ from unlearnlab.synthesis.settings import SyntheticData
 Members = str | dict[str, int]
 
 
-def make_plan(document: Document, folder: Path) -> Plan:
-    """Every cell is counted and checked before any is planned."""
-    cells, plan, source = cells_of(document, folder), Plan(document, []), lru_cache(16)(source_of)
+def make_plan(document: Document, folder: Path, machine: Machine | None = None) -> Plan:
+    """Every cell is counted and checked before any is planned. `machine` is where models will train, if not here."""
+    plan = Plan(document, machine or Machine.here())
+    cells, source = cells_of(document, folder), lru_cache(16)(source_of)
     check_count(cell.study for cell in cells)
     for cell in cells:
         with _naming(cell):
@@ -61,13 +61,7 @@ class _CellPlanner:
     def __init__(self, plan: Plan, cell: Cell, source: Source) -> None:
         self._plan, self._cell, self._study, self._source = plan, cell, cell.study, source
         self._first = cell.study.seed_list[0]
-        device = choose_device(cell.study.device)
-        self._training = {
-            "model": cell.study.model.content(),
-            "device": device,
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,  # which multiplies on a CPU
-        }
+        self._training = {"model": cell.study.model.content(), **plan.machine.settings(cell.study.device)}
         self._given = {"model": cell.study.model.model_dump(mode="json")}
         self._contents = {method.label: method.content() for method in cell.study.methods}
         self._tuned = self._tuning(cell.study.tune) if cell.study.tune else {}
