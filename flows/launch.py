@@ -9,7 +9,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from unlearnlab._errors import InputError
 from unlearnlab.flows.study import stages
-from unlearnlab.store import record
+from unlearnlab.store import claims, record
 from unlearnlab.store.home import Home
 from unlearnlab.study import document, form
 from unlearnlab.study.errors import validated
@@ -19,6 +19,7 @@ from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.settings import SyntheticData
 from unlearnlab.tasks.launched import fenced, launched
 from unlearnlab.tasks.pool import Pool
+from unlearnlab.tasks.workers import workers
 
 
 @flow(name="study")
@@ -62,7 +63,8 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
 def _run(values: document.Document, folder: Path) -> None:
     home, pool = Home.at(None), Pool.found()
     plan = make_plan(values, folder, pool.machine)
-    key = stages(plan, plan.missing(home.store), home, pool)
+    with workers(plan.loads), claims.running(home.store):
+        key = stages(plan, plan.missing(home.store), home, pool)
     if not len((stored := record.load(home.store, key)).tables["metrics"]):
         raise RuntimeError(f"no cell has a result: {stored.rows('failures')[0]['reason']}")
 

@@ -9,7 +9,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 import loky
 
 from unlearnlab._errors import InputError
+from unlearnlab.study.memory import Load, workers_within
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Without these, glibc returns each step's activations to the system and faults them in again.
@@ -25,6 +26,9 @@ _KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # loky would take that for a
 
 
 def count() -> int:
+    """How many the enclosing block has, or else how many are wanted."""
+    if existing := _current.get():
+        return existing.size
     given = os.environ.get("UNLEARNLAB_WORKERS") or str(loky.cpu_count())
     if not given.isdecimal() or int(given) < 1:
         raise InputError(f"UNLEARNLAB_WORKERS is {given!r}; set it to a number of processes, or unset it")
@@ -34,9 +38,10 @@ def count() -> int:
 class Workers:
     """Processes start when they are first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        self.size = size
         options = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD | _KEEP_MEMORY}
-        self._pools = {cuda: loky.ProcessPoolExecutor(1 if cuda else count(), **options) for cuda in (False, True)}
+        self._pools = {cuda: loky.ProcessPoolExecutor(1 if cuda else size, **options) for cuda in (False, True)}
 
     def warm(self) -> None:
         self._pools[False].submit(os.getpid)
@@ -53,12 +58,15 @@ _current: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 @contextmanager
-def workers() -> Iterator[Workers]:
-    """The enclosing block's workers, or new ones. None outlives a run, so none holds an old copy of users' code."""
+def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
+    """The enclosing block's workers, or new ones. None outlives a run, so none holds an old copy of users' code.
+
+    With a plan's `loads`, there are no more of them than the memory holds.
+    """
     if existing := _current.get():
         yield existing
         return
-    token = _current.set(own := Workers())
+    token = _current.set(own := Workers(workers_within(loads, count()) if loads else count()))
     try:
         yield own
     finally:

@@ -210,7 +210,7 @@ def test_mlflow_loses_the_study_with_its_files_and_takes_it_again(home, capsys):
         records.load(home.store, records.latest_of(home.store, NAME)),
         home.report_folder("plain") / "index.html",
     )
-    first = mirror(home, stored, page)
+    _, first = mirror(home, stored, page)
     client = MlflowClient(home.tracking_uri)
     mirror(home, replace(stored, study="plain", content="other"), page)
     theirs = client.create_run(client.get_experiment_by_name("plain").experiment_id).info.run_id
@@ -219,7 +219,7 @@ def test_mlflow_loses_the_study_with_its_files_and_takes_it_again(home, capsys):
     assert {each.name for each in client.search_experiments(ViewType.ALL)} == {"Default", "plain"}
     assert not list(home.path.glob(f"mlflow/artifacts/{first}"))
     assert len(list(home.path.glob("mlflow/**/index.html"))) == 1
-    again = mirror(home, stored, page)
+    _, again = mirror(home, stored, page)
     assert again != first and {each.path for each in client.list_artifacts(again)} == {"index.html", "study.json"}
     assert main(["remove", "plain"]) == 0
     left = client.search_runs([client.get_experiment_by_name("plain").experiment_id], run_view_type=ViewType.ALL)

@@ -47,9 +47,9 @@ def table(tmp_path):
     return {"data": {"path": str(tmp_path / "people.csv"), "label": "y", "identity": "who"}, "split": {}}
 
 
-def loads_of(study):
+def loads_of(study, device="cpu"):
     cells = [cell.study for cell in cells_of(*document.read(study))]
-    return [Load(each, CIFAR if each.data.kind == "images" else source_of(each.data).size) for each in cells]
+    return [Load(each, CIFAR if each.data.kind == "images" else source_of(each.data).size, device) for each in cells]
 
 
 @pytest.mark.parametrize("data", ["fixed", "drawn", "table"])
@@ -106,8 +106,9 @@ def test_images_have_the_limit_on_classes_too(refusal, tmp_path):
 
 
 @pytest.mark.parametrize("name", presets.names())
-def test_every_preset_fits_a_laptop_of_16_gb(name):
-    loads = loads_of(name)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_every_preset_fits_a_laptop_of_16_gb(name, device):
+    loads = loads_of(name, device)
     check_count(load.study for load in loads)
     assert workers_within(loads, 16) >= (2 if loads[0].size is CIFAR else 8)
 

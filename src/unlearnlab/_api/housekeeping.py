@@ -14,6 +14,8 @@ from unlearnlab.store.keys import slug
 from unlearnlab.study.holdings import Holder, Holdings
 from unlearnlab.study.removal import choose
 
+_PARTS = ("reports", "mlflow", "prefect", "services", "generated", "logs")  # the home's folders, besides the store
+
 
 @dataclass(frozen=True)
 class StudyUsage:
@@ -51,7 +53,7 @@ def usage(home: Home) -> Usage:
             StudyUsage(study.name, len(study.runs), size, holdings.size(study.uses - own), len(study.damaged))
         )
     parts = {"store": holdings.size(holdings.files)}
-    parts |= {name: _size(home.path / name) for name in ("reports", "mlflow", "prefect", "services")}
+    parts |= {name: _size(home.path / name) for name in _PARTS}
     studies.sort(key=lambda each: -each.own)
     return Usage(str(home.path), home.store.address, parts, studies, holdings.size(holdings.unused()))
 
@@ -63,7 +65,7 @@ def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = F
         raise InputError("name a study to remove, or give --unused to clear what no study uses")
     with nullcontext() if dry_run or not store.exists else claims.removing(store):
         holdings = Holdings(store)
-        study = None if name is None else _named(holdings, name)
+        study = None if name is None else _named(home, holdings, name)
         choice, runs = choose(holdings, study, unused), [*study.remains, *study.runs] if study else []
         size = holdings.size({*choice.keys, *runs}) + (_report_size(home, study) if study else 0)
         removal = Removal(len(study.runs) if study else 0, len(choice.keys), size, len(choice.spared))
@@ -77,13 +79,15 @@ def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = F
     return removal
 
 
-def _named(holdings: Holdings, name: str) -> Holder:
+def _named(home: Home, holdings: Holdings, name: str) -> Holder:
     """A study none of whose records can be read is listed by its slug, and answers to that too."""
     if found := holdings.studies.get(slug(name)):
         found.name = name
         return found
     if found := holdings.studies.get(name):
         return found
+    if _report_size(home, left := Holder(slug(name), name)):  # another home has removed it from a shared store
+        return left
     names = [each.name for each in holdings.studies.values()]
     fix = suggestion(name, names) if names else "give the --home that it ran in, or --unused if it never finished"
     raise InputError(f"no study named {name!r} has run in this home; {fix}")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from unlearnlab._errors import InputError
 from unlearnlab.deployments.embedded import connected, required
 from unlearnlab.report.terminal import as_text
-from unlearnlab.store import record
+from unlearnlab.store import claims, record
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
@@ -95,8 +95,8 @@ def _checked(values: document.Document, folder: Path, store: Store, machine: Mac
 
 def _here(values: document.Document, folder: Path, home: Home) -> str:
     plan = _checked(values, folder, home.store)
-    missing = plan.missing(home.store)
-    with workers() as processes:
+    with workers(plan.loads) as processes, claims.running(home.store):
+        missing = plan.missing(home.store)
 
         def meanwhile() -> None:
             if missing:
@@ -117,4 +117,5 @@ def _on_pools(values: document.Document, folder: Path, home: Home) -> str:
 
         pool = Pool.found()
         plan = _checked(values, folder, home.store, pool.machine)
-        return run_here(plan, plan.missing(home.store), home, pool)
+        with workers(plan.loads), claims.running(home.store):
+            return run_here(plan, plan.missing(home.store), home, pool)

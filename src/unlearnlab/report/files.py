@@ -10,6 +10,7 @@ from pathlib import Path
 from unlearnlab._errors import not_written
 
 _LIST = ".report-files.json"  # what the last report wrote here, so that nothing else is ever removed
+_PUBLISHED = ".published.json"  # which a run leaves beside its report
 _PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
 
 
@@ -39,7 +40,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
 def files_of_report(folder: Path) -> list[Path]:
     """With those of a writing that was killed. The list comes last."""
     partials = [path for path in _candidates(folder) if _PARTIAL.fullmatch(path.name)]
-    return [*_listed(folder), *partials, folder / _LIST]
+    return [*_listed(folder), *partials, folder / _PUBLISHED, folder / _LIST]
 
 
 def remove_report(folder: Path) -> None:

@@ -15,7 +15,6 @@ from typing import Any
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from unlearnlab.store.home import Home
 from unlearnlab.store.keys import slug
@@ -161,14 +160,16 @@ def unmirror(home: Home, study: str) -> int:
             ours = [run.info for run in runs if _KEY in run.data.tags]
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(number)
-            if whole := len(ours) == len(runs):  # renamed first, so that a new run never meets half of the old
+            whole = len(ours) == len(runs) and number != "0"  # MLflow's default experiment cannot be deleted
+            if whole:  # renamed first, so that a new run never meets half of the old
                 client.rename_experiment(number, retired + number)
             for run in ours:
                 client.delete_run(run.run_id)
-                if (files := get_artifact_repository(run.artifact_uri, home.tracking_uri)).list_artifacts():
+                if (files := files_of(home, run.artifact_uri)).list_artifacts():
                     files.delete_artifacts()
-                with suppress(OSError):  # the run's emptied folder, if it is in this home
-                    (home.path / "mlflow" / "artifacts" / run.run_id).rmdir()
+                for place in (run.run_id, f"{number}/{run.run_id}"):  # its emptied folder, if that is in this home
+                    with suppress(OSError):
+                        (home.path / "mlflow" / "artifacts" / place).rmdir()
                 if hasattr(backend, "_hard_delete_run"):  # a server keeps the rows until its own `mlflow gc`
                     backend._hard_delete_run(run.run_id)
             if whole:

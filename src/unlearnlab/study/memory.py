@@ -19,7 +19,7 @@ from unlearnlab.audit.settings import Audit
 from unlearnlab.methods.catalog import Chain
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.models.cnn import cnn
-from unlearnlab.models.settings import Cnn, Mlp, choose_device
+from unlearnlab.models.settings import Cnn, Mlp
 from unlearnlab.study.counts import counts_of
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Size
@@ -41,16 +41,21 @@ class Load:
 
     study: Study
     size: Size
+    device: str
 
 
 def estimate(cells: Sequence[Load], workers: int) -> Needs:
     """The command, and every worker at the peak of the dearest cell."""
     counts = [count for cell in cells for count in counts_of(cell.study).values()]
     splits, trained = _splits([cell.study for cell in cells]), sum(count.trained for count in counts)
-    stacked = math.ceil(trained / min(workers, 2))  # stacks take models from all cells
-    peaks = (needs for cell in cells for needs in (_training(cell, stacked, splits), _attacking(cell, splits)))
     busy = min(workers, trained + sum(count.unlearned for count in counts))
-    needs = {remedy: busy * each for remedy, each in max(peaks, key=lambda needs: sum(needs.values())).items()}
+    peaks = []
+    for cell in cells:
+        trainers = 1 if cell.device == "cuda" else busy
+        stacked = math.ceil(trained / min(trainers, 2))  # stacks take models from all cells
+        for times, one in ((trainers, _training(cell, stacked, splits)), (busy, _attacking(cell, splits))):
+            peaks.append({remedy: times * each for remedy, each in one.items()})
+    needs = max(peaks, key=lambda needs: sum(needs.values()))
     largest = max(cells, key=lambda cell: _stored(cell.size))
     needs[_less_data(largest)] = needs.get(_less_data(largest), 0) + 2 * _stored(largest.size)
     planned = 5_000 * sum(count.artifacts for count in counts) + 1_000 * sum(map(_recorded_rows, cells))
@@ -88,7 +93,7 @@ def _training(cell: Load, stacked: int, splits: int) -> Needs:
     """A worker that trains or unlearns a stack, and then reads its outputs."""
     study, size, rows = cell.study, cell.size, _rows(cell)
     weights, units, embedding = _network(cell)
-    most, most_weights = _STACK[choose_device(study.device)]
+    most, most_weights = _STACK[cell.device]
     models = max(1, min(stacked, most, most_weights // weights)) if isinstance(study.model, Mlp) else 1
     held = min(splits, models, _STACK_DATA // (size.rows * _inputs(size)) + 1)
     sisas = [method for method in study.methods if isinstance(method, Sisa)]

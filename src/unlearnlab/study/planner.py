@@ -41,7 +41,8 @@ def make_plan(document: Document, folder: Path, machine: Machine | None = None) 
     for cell in cells:
         with _naming(cell):
             check(cell.study, source(cell.study.data))
-            plan.loads.append(Load(cell.study, source(cell.study.data).size))
+            device = plan.machine.settings(cell.study.device)["device"]
+            plan.loads.append(Load(cell.study, source(cell.study.data).size, device))
     check_memory(plan.loads)
     for cell in cells:
         with _naming(cell):
