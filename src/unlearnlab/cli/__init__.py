@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
-from unlearnlab.cli import commands, erasure, inspect, service
+from unlearnlab.cli import commands, erasure, housekeeping, inspect, service
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     command(commands.presets).add_argument("name", nargs="?", metavar="NAME")
     command(commands.methods)
     command(commands.mirror)
+    housekeeping.add_commands(command)
     service.add_commands(command)
     purpose = "Take people out of a deployed model, and show what was done."
     erasure.add_commands(choices.add_parser("erasure", help=purpose, description=purpose), home)

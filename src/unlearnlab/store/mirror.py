@@ -7,15 +7,17 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
 
 from unlearnlab.store.home import Home
+from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
@@ -140,3 +142,39 @@ def _name(text: str) -> str:
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else json.dumps(value))[:5000]
+
+
+def unmirror(home: Home, study: str) -> int:
+    """Delete a study's runs with their files, and its experiment unless that holds other runs. Returns their number."""
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    with FileLock(home.folder("mlflow") / "mirror.lock"):
+        client, retired, count = MlflowClient(home.tracking_uri), f"removed {slug(study)} ", 0
+        backend = client._tracking_client.store  # as `mlflow gc` uses it, which would empty all of the user's trash
+        for experiment in client.search_experiments(ViewType.ALL, max_results=50_000):
+            number = experiment.experiment_id
+            if experiment.name not in (study, retired + number):
+                continue
+            runs = list(page := client.search_runs([number], run_view_type=ViewType.ALL))
+            while page.token:
+                runs += (page := client.search_runs([number], run_view_type=ViewType.ALL, page_token=page.token))
+            ours = [run.info for run in runs if _KEY in run.data.tags]
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(number)
+            whole = len(ours) == len(runs) and number != "0"  # MLflow's default experiment cannot be deleted
+            if whole:  # renamed first, so that a new run never meets half of the old
+                client.rename_experiment(number, retired + number)
+            for run in ours:
+                client.delete_run(run.run_id)
+                if (files := files_of(home, run.artifact_uri)).list_artifacts():
+                    files.delete_artifacts()
+                for place in (run.run_id, f"{number}/{run.run_id}"):  # its emptied folder, if that is in this home
+                    with suppress(OSError):
+                        (home.path / "mlflow" / "artifacts" / place).rmdir()
+                if hasattr(backend, "_hard_delete_run"):  # a server keeps the rows until its own `mlflow gc`
+                    backend._hard_delete_run(run.run_id)
+            if whole:
+                client.delete_experiment(number)
+            if whole and hasattr(backend, "_hard_delete_experiment"):
+                backend._hard_delete_experiment(number)
+            count += len(ours)
+    return count

@@ -6,6 +6,7 @@ from unlearnlab.store.artifacts import Store
 from unlearnlab.study.cells import Cell
 from unlearnlab.study.document import Document
 from unlearnlab.study.machine import Machine
+from unlearnlab.study.memory import Load
 from unlearnlab.study.recipe import Recipe
 
 
@@ -51,6 +52,7 @@ class CellPlan:
 class Plan:
     document: Document
     machine: Machine
+    loads: list[Load] = field(default_factory=list)  # one for each cell
     cells: list[CellPlan] = field(default_factory=list)
     recipes: dict[str, Recipe] = field(default_factory=dict)  # each after those that it needs
     owner: dict[str, str] = field(default_factory=dict)  # key → the first cell that needs it

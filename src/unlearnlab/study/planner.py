@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,38 +18,49 @@ from unlearnlab.methods.sisa import Sisa
 from unlearnlab.store.keys import digest_of
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
+from unlearnlab.study.counts import check_count
 from unlearnlab.study.document import Document
 from unlearnlab.study.machine import Machine
+from unlearnlab.study.memory import Load, check_memory
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.study.redaction import Redaction
-from unlearnlab.study.settings import FIRST_TUNING_SEED, Tune
-from unlearnlab.study.sources import source_of
+from unlearnlab.study.settings import FIRST_TUNING_SEED, TUNING_GOLDS, Tune
+from unlearnlab.study.sources import Source, source_of
 from unlearnlab.synthesis.settings import SyntheticData
-
-MAX_ARTIFACTS = 500_000
-TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
 
 # Whom a model trains on besides retain: "forget", "nobody", or a half of the audit's candidates.
 Members = str | dict[str, int]
 
 
 def make_plan(document: Document, folder: Path, machine: Machine | None = None) -> Plan:
-    """`machine` is where the models will train, if not here."""
+    """Every cell is counted and checked before any is planned. `machine` is where models will train, if not here."""
     plan = Plan(document, machine or Machine.here())
-    for cell in cells_of(document, folder):
-        try:
-            plan.cells.append(_CellPlanner(plan, cell).planned())
-        except InputError as error:
-            raise in_cell(error, cell.label) from None
+    cells, source = cells_of(document, folder), lru_cache(16)(source_of)
+    check_count(cell.study for cell in cells)
+    for cell in cells:
+        with _naming(cell):
+            check(cell.study, source(cell.study.data))
+            device = plan.machine.settings(cell.study.device)["device"]
+            plan.loads.append(Load(cell.study, source(cell.study.data).size, device))
+    check_memory(plan.loads)
+    for cell in cells:
+        with _naming(cell):
+            plan.cells.append(_CellPlanner(plan, cell, source(cell.study.data)).planned())
     return plan
 
 
+@contextmanager
+def _naming(cell: Cell) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise in_cell(error, cell.label) from None
+
+
 class _CellPlanner:
-    def __init__(self, plan: Plan, cell: Cell) -> None:
-        self._plan, self._cell, self._study = plan, cell, cell.study
-        self._source = source_of(cell.study.data)
-        check(cell.study, self._source)
+    def __init__(self, plan: Plan, cell: Cell, source: Source) -> None:
+        self._plan, self._cell, self._study, self._source = plan, cell, cell.study, source
         self._first = cell.study.seed_list[0]
         self._training = {"model": cell.study.model.content(), **plan.machine.settings(cell.study.device)}
         self._given = {"model": cell.study.model.model_dump(mode="json")}
@@ -66,8 +79,6 @@ class _CellPlanner:
     def _add(self, recipe: Recipe) -> str:
         self._plan.recipes.setdefault(recipe.key, recipe)
         self._plan.owner.setdefault(recipe.key, self._cell.label)
-        if len(self._plan.recipes) > MAX_ARTIFACTS:
-            raise InputError(f"a study may make {MAX_ARTIFACTS:,} artifacts; lower seeds, audit.models or the sweep")
         return recipe.key
 
     def _data(self, seed: int, reserve: bool = False, tuning: bool = False) -> Data:
