@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LINKS := build/links
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-services lint
 
 install: .venv/installed
 
@@ -15,7 +15,11 @@ demo: install
 	$(BIN)/unlearnlab run demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/services
+
+# Needs `chromium` and SeaweedFS's `weed` on the PATH.
+test-services: install
+	$(BIN)/pytest -n 2 --dist loadfile tests/services
 
 # mypy and import-linter do not follow setuptools' package-dir, so they read a folder of links.
 lint: install

@@ -6,6 +6,7 @@ from prefect import Flow
 from pydantic import BaseModel
 
 from unlearnlab.flows import launch
+from unlearnlab.study.form import Form
 from unlearnlab.study.settings import Study
 from unlearnlab.synthesis.settings import SyntheticData
 
@@ -19,7 +20,6 @@ def form_of(flow: Flow[..., Any]) -> dict[str, Any]:
     schema = flow.parameters.model_dump_for_openapi()
     if flow in _TYPED:
         name, settings = _TYPED[flow]
-        own = settings.model_json_schema(ref_template="#/definitions/{model}")
-        schema["definitions"] = own.pop("$defs")
+        own, schema["definitions"] = Form(settings).schema()
         schema["properties"][name] = own | {"position": schema["properties"][name]["position"]}
     return schema

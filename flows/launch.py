@@ -11,9 +11,11 @@ from unlearnlab._errors import InputError
 from unlearnlab.flows.study import stages
 from unlearnlab.store import claims, record
 from unlearnlab.store.home import Home
-from unlearnlab.study import document, form
+from unlearnlab.study import document
 from unlearnlab.study.errors import validated
+from unlearnlab.study.form import Form
 from unlearnlab.study.planner import make_plan
+from unlearnlab.study.settings import Study
 from unlearnlab.synthesis import export
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.settings import SyntheticData
@@ -26,7 +28,7 @@ from unlearnlab.tasks.workers import workers
 def from_form(study: dict[str, Any]) -> None:
     """Run a study that you fill in here. Paths are relative to the folder of the cpu pool's worker."""
     with launched() as folder:
-        _run(form.study_of(document.plain(study)), folder)
+        _run(Form(Study).values(document.plain(study)), folder)
 
 
 @flow(name="study")
@@ -52,7 +54,8 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
         seed: A whole number from 0 up.
     """
     with launched() as folder:
-        spec, path = validated(SyntheticData, form.data_of(data), folder, "data."), _new_file(file)
+        values = Form(SyntheticData).values(document.plain(data))
+        spec, path = validated(SyntheticData, values, folder, "data."), _new_file(file)
         if seed < 0:
             raise InputError(f"the seed is {seed}; give a whole number from 0 up")
         truth = fit(spec, seed)

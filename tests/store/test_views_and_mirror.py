@@ -70,8 +70,8 @@ def test_query_formats(home, capsys):
 
 def test_mlflow_shows_the_record_once(home, record, tmp_path):
     (tmp_path / "index.html").write_text("page")
-    parent = mirror(home, record, tmp_path / "index.html")
-    assert mirror(home, record, tmp_path / "index.html") == parent
+    _, parent = mirror(home, record, tmp_path / "index.html")
+    assert mirror(home, record, tmp_path / "index.html")[1] == parent
     client = MlflowClient(home.tracking_uri)
     runs = {run.info.run_name: run for run in client.search_runs([client.get_experiment_by_name(NAME).experiment_id])}
     assert len(runs) == 1 + 2 * 4

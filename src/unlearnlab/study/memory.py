@@ -74,7 +74,7 @@ def workers_within(cells: Sequence[Load], wanted: int) -> int:
     def total(workers: int) -> float:
         return sum(estimate(cells, workers).values())
 
-    fitting = 1 + bisect.bisect_right(range(2, wanted + 1), _memory.budget(), key=total)
+    fitting = 1 + bisect.bisect_right(range(2, wanted + 1), float(_memory.budget()), key=total)
     if fitting < wanted and os.environ.get("UNLEARNLAB_WORKERS"):
         raise InputError(
             f"with {wanted} workers the study needs about {_memory.as_size(total(wanted))} "

@@ -1,0 +1,116 @@
+"""Real commands, servers and a browser, on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+
+PAUSING = """
+import os, pathlib, time
+
+def unlearn(model, retain, forget, validation):
+    folder, home = pathlib.Path(__file__).parent, pathlib.Path(os.environ.get("UNLEARNLAB_HOME", "none")).name
+    if (folder / f"pause-{home}").exists():
+        (folder / "paused").write_text(str(os.getpid()))
+        time.sleep(900)
+
+def die(model, retain, forget, validation):
+    os._exit(3)
+"""
+
+
+def eventually(condition, seconds=420):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.5)
+    return result
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def program(name):
+    return shutil.which(name) or pytest.fail(f"these tests need `{name}` on the PATH; see docs/service.md")
+
+
+def kill_tree(pid):
+    """As when its machine loses power."""
+    with suppress(psutil.NoSuchProcess):
+        for each in [parent := psutil.Process(pid), *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+
+
+class Shell:
+    """The command line in one folder, with nothing configured but `settings`."""
+
+    def __init__(self, folder, **settings):
+        ours = ("PREFECT", "MLFLOW", "UNLEARNLAB", "AWS")
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        self.folder, self.settings = folder, kept | {"HOME": str(folder / "user"), "UNLEARNLAB_WORKERS": "1"} | settings
+        (folder / "pausing.py").write_text(PAUSING)
+
+    def _options(self, settings):
+        return {"cwd": self.folder, "env": self.settings | settings, "text": True, "stdout": subprocess.PIPE}
+
+    def run(self, *arguments, code=0, **settings):
+        command = [sys.executable, "-m", "unlearnlab", *map(str, arguments)]
+        done = subprocess.run(command, stderr=subprocess.PIPE, timeout=600, **self._options(settings))
+        assert done.returncode == code, done.stderr
+        return done.stderr if code else done.stdout
+
+    @contextmanager
+    def started(self, *arguments, **settings):
+        command = [sys.executable, "-m", "unlearnlab", *map(str, arguments)]
+        with subprocess.Popen(command, **self._options(settings)) as process:
+            try:
+                yield process
+            finally:
+                kill_tree(process.pid)
+
+
+class Prefect(httpx.Client):
+    def __init__(self, address, **options):
+        super().__init__(base_url=f"{address}/api", trust_env=False, timeout=120, **options)
+
+    def deployment(self, title):
+        return self.get(f"/deployments/name/{title}").raise_for_status().json()
+
+    def launch(self, title, **parameters):
+        path = f"/deployments/{self.deployment(title)['id']}/create_flow_run"
+        return self.post(path, json={"parameters": parameters}).raise_for_status().json()["id"]
+
+    def state(self, run):
+        return self.get(f"/flow_runs/{run}").json()["state"]
+
+    def ended(self, run):
+        final = ("COMPLETED", "FAILED", "CANCELLED")
+        return eventually(lambda: (state := self.state(run))["type"] in final and state)
+
+    def runs(self, **filters):
+        return self.post("/flow_runs/filter", json=filters).raise_for_status().json()
+
+    def children(self, run):
+        return self.runs(flow_runs={"parent_flow_run_id": {"any_": [run]}})
+
+    def shown(self, run):
+        artifacts = self.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}).json()
+        return "\n".join(each["data"] for each in artifacts)
+
+
+@pytest.fixture(scope="session")
+def kit():
+    return SimpleNamespace(
+        Shell=Shell, Prefect=Prefect, eventually=eventually, free_ports=free_ports, program=program, kill_tree=kill_tree
+    )

@@ -1,0 +1,135 @@
+"""Workers with homes of their own, which share a password-protected Prefect and MLflow, and an S3 store."""
+
+import json
+import socket
+import subprocess
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+
+from unlearnlab.deployments.embedded import started
+from unlearnlab.store.home import Home
+
+USER, PASSWORD = "team", "only-for-this-test"
+PAUSING = {"kind": "custom", "function": "pausing.py:unlearn"}
+
+
+@pytest.fixture(scope="module")
+def s3(kit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s3")
+    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    ports = kit.free_ports(len(names))
+    options = [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"]
+    command = [kit.program("weed"), "server", f"-dir={folder}", "-s3", "-s3.port.iceberg=0", *options]
+    address = f"http://127.0.0.1:{ports[0]}"
+
+    def made():
+        try:
+            return httpx.put(f"{address}/lab", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as weed:
+        try:
+            kit.eventually(made, 120)
+            yield {"UNLEARNLAB_STORE": "s3://lab/store", "AWS_ENDPOINT_URL": address, "AWS_REGION": "us-east-1"}
+        finally:
+            weed.kill()
+
+
+@pytest.fixture(scope="module")
+def team(kit, s3, tmp_path_factory):
+    folder, login = tmp_path_factory.mktemp("team"), f"{USER}:{PASSWORD}"
+    with ExitStack() as stack:
+        servers, addresses = [], []
+        for kind in ("prefect", "mlflow"):
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                addresses.append(f"http://127.0.0.1:{listener.getsockname()[1]}")
+                servers.append(stack.enter_context(started(kind, listener, Home(folder / "servers"), login)))
+        for each in servers:
+            each.wait()
+        prefect, mlflow = addresses
+        settings = {"PREFECT_API_URL": f"{prefect}/api", "PREFECT_API_AUTH_STRING": login}
+        settings |= {"MLFLOW_TRACKING_URI": mlflow, "MLFLOW_TRACKING_USERNAME": USER}
+        settings |= {"MLFLOW_TRACKING_PASSWORD": PASSWORD, "AWS_EC2_METADATA_DISABLED": "true"}
+        shell = kit.Shell(folder, **settings, **s3, AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+        assert "train/blocks" in shell.run("deploy")
+        workers = {
+            home: stack.enter_context(shell.started("worker", "--pool", pool, "--home", home, "--allow-code", folder))
+            for home, pool in (("planner", "cpu"), ("one", "gpu"), ("two", "gpu"))
+        }
+        assert all(each.stdout.readline().startswith("Working for") for each in workers.values())
+        api = stack.enter_context(closing(kit.Prefect(prefect, auth=(USER, PASSWORD))))
+        yield SimpleNamespace(**locals())
+
+
+@pytest.fixture
+def launch(team, tiny):
+    def launch(name, **keys):
+        (path := team.folder / f"{name}.yaml").write_text(json.dumps(tiny(name=name, **keys)))
+        return team.api.launch("study/named", study=path.name)
+
+    yield launch
+    for path in team.folder.glob("pause*"):
+        path.unlink()
+
+
+@pytest.fixture
+def same_as_embedded(team, computed, tmp_path):
+    def check(name):
+        sql = f"select seed, method, metric, value from metrics where study = '{name}' and metric != 'seconds'"
+        found = json.loads(team.shell.run("query", sql, "--format", "json", "--home", "reader"))
+        rows = computed(team.folder / f"{name}.yaml", tmp_path).rows("metrics")
+        assert found == [{key: row[key] for key in found[0]} for row in rows if row["metric"] != "seconds"]
+
+    return check
+
+
+def test_the_servers_want_their_password(team):
+    for address in (f"{team.prefect}/api/admin/version", f"{team.mlflow}/version"):
+        assert httpx.get(address, trust_env=False).status_code == 401
+        assert httpx.get(address, auth=(USER, PASSWORD), trust_env=False).status_code == 200
+
+
+def test_two_workers_give_the_numbers_of_one_process(team, launch, same_as_embedded):
+    run = launch("shared", seeds=4)
+    assert (state := team.api.ended(run))["type"] == "COMPLETED", state["message"]
+    same_as_embedded("shared")
+    for home in ("one", "two"):
+        assert f"for {team.api.get(f'/flow_runs/{run}').json()['name']}" in "".join(
+            log.read_text() for log in (team.folder / home / "logs").iterdir()
+        )
+        assert not (team.folder / home / "store").exists()
+    assert f"({team.mlflow}/#/experiments/" in team.api.shown(run)
+
+
+def test_a_child_that_keeps_failing_fails_its_study_with_the_cause(team, launch):
+    run = launch("dying", seeds=1, methods=[{"kind": "custom", "function": "pausing.py:die"}])
+    state = team.api.ended(run)
+    assert state["type"] == "FAILED" and "attempt 3" in state["message"] and "EXIT(3)" in state["message"]
+
+
+def test_cancelling_reaches_the_children(team, kit, launch):
+    for home in ("one", "two"):
+        (team.folder / f"pause-{home}").touch()
+    run = launch("cancelled", seeds=1, methods=[PAUSING])
+    paused = team.folder / "paused"
+    process = psutil.Process(int(kit.eventually(lambda: paused.exists() and paused.read_text())))
+    team.api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
+    assert team.api.ended(run)["type"] == "CANCELLED"
+    assert [team.api.ended(each["id"])["type"] for each in team.api.children(run)] == ["CANCELLED"]
+    kit.eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 60)
+
+
+def test_the_numbers_are_the_same_when_a_worker_is_killed(team, kit, launch, same_as_embedded):
+    (team.folder / "pause-two").touch()
+    run = launch("survivor", seeds=4, methods=[PAUSING])
+    kit.eventually((team.folder / "paused").exists)
+    kit.kill_tree(team.workers["two"].pid)
+    assert (state := team.api.ended(run))["type"] == "COMPLETED", state["message"]
+    assert sorted(each["state_type"] for each in team.api.children(run)) == ["COMPLETED", "COMPLETED", "CRASHED"]
+    same_as_embedded("survivor")
