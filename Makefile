@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LINKS := build/links
 
-.PHONY: install demo test test-services lint
+.PHONY: install demo test test-services test-wheel lint
 
 install: .venv/installed
 
@@ -15,11 +15,15 @@ demo: install
 	$(BIN)/unlearnlab run demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/services
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/services --ignore tests/installed
 
 # Needs `chromium` and SeaweedFS's `weed` on the PATH.
 test-services: install
 	$(BIN)/pytest -n 2 --dist loadfile tests/services
+
+# Installs a wheel into a new environment, and follows the manual there.
+test-wheel: install
+	$(BIN)/pytest tests/installed
 
 # mypy and import-linter do not follow setuptools' package-dir, so they read a folder of links.
 lint: install

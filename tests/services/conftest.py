@@ -84,6 +84,11 @@ class Prefect(httpx.Client):
     def __init__(self, address, **options):
         super().__init__(base_url=f"{address}/api", trust_env=False, timeout=120, **options)
 
+    def send(self, request, **options):
+        """Prefect answers 503 while SQLite is busy, and its own client tries again too."""
+        send = super().send
+        return eventually(lambda: (reply := send(request, **options)).status_code != 503 and reply, 120)
+
     def deployment(self, title):
         return self.get(f"/deployments/name/{title}").raise_for_status().json()
 

@@ -1,8 +1,10 @@
 """Workers with homes of their own, which share a password-protected Prefect and MLflow, and an S3 store."""
 
 import json
+import os
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -25,20 +27,18 @@ def s3(kit, tmp_path_factory):
     options = [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
     options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"]
     command = [kit.program("weed"), "server", f"-dir={folder}", "-s3", "-s3.port.iceberg=0", *options]
-    address = f"http://127.0.0.1:{ports[0]}"
-
-    def made():
-        try:
-            return httpx.put(f"{address}/lab", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
-
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as weed:
-        try:
-            kit.eventually(made, 120)
-            yield {"UNLEARNLAB_STORE": "s3://lab/store", "AWS_ENDPOINT_URL": address, "AWS_REGION": "us-east-1"}
-        finally:
-            weed.kill()
+    settings = {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": PASSWORD, "AWS_REGION": "us-east-1"}
+    settings |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}", "AWS_EC2_METADATA_DISABLED": "true"}
+    endpoint = f"endpoint_override='127.0.0.1:{ports[0]}', scheme='http', region='us-east-1'"
+    create = f"import pyarrow.fs; pyarrow.fs.S3FileSystem({endpoint}, allow_bucket_creation=True).create_dir('lab')"
+    with (folder / "log").open("w") as log:
+        options = {"stdout": log, "stderr": log, "cwd": folder, "env": os.environ | settings}
+        with subprocess.Popen(command, **options) as weed:
+            try:
+                kit.eventually(lambda: subprocess.call([sys.executable, "-c", create], **options) == 0, 120)
+                yield settings | {"UNLEARNLAB_STORE": "s3://lab/store"}
+            finally:
+                weed.kill()
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +55,8 @@ def team(kit, s3, tmp_path_factory):
         prefect, mlflow = addresses
         settings = {"PREFECT_API_URL": f"{prefect}/api", "PREFECT_API_AUTH_STRING": login}
         settings |= {"MLFLOW_TRACKING_URI": mlflow, "MLFLOW_TRACKING_USERNAME": USER}
-        settings |= {"MLFLOW_TRACKING_PASSWORD": PASSWORD, "AWS_EC2_METADATA_DISABLED": "true"}
-        shell = kit.Shell(folder, **settings, **s3, AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+        settings |= {"MLFLOW_TRACKING_PASSWORD": PASSWORD}
+        shell = kit.Shell(folder, **settings, **s3)
         assert "train/blocks" in shell.run("deploy")
         workers = {
             home: stack.enter_context(shell.started("worker", "--pool", pool, "--home", home, "--allow-code", folder))

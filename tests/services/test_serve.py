@@ -51,7 +51,14 @@ def field(within, *keys):
     return within
 
 
-def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, page):
+def submitted(page):
+    """The new run's id, or nothing if Prefect's database was busy."""
+    with page.expect_response("**/create_flow_run") as reply:
+        page.get_by_role("button", name="Submit").click()
+    return reply.value.status != 503 and reply.value.json()["id"]
+
+
+def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, kit, page):
     page.goto(f"{served.prefect}/v2/deployments/deployment/{served.api.deployment('study/form')['id']}/run")
     form = page.locator("form")
     field(form, "name").get_by_role("textbox").fill("from the form")
@@ -65,9 +72,7 @@ def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, page)
         field(table, key).get_by_role("textbox").fill(value)
     field(form, "model", "mlp", "epochs").get_by_role("spinbutton").fill("3")
     field(form, "methods", "retrain").get_by_role("button", name="Add item").click()
-    with page.expect_response("**/create_flow_run") as reply:
-        page.get_by_role("button", name="Submit").click()
-    run = reply.value.json()["id"]
+    run = kit.eventually(lambda: submitted(page), 120)
     assert (state := served.api.ended(run))["type"] == "COMPLETED", state["message"]
 
     assert served.api.get(f"/flow_runs/{run}").json()["work_pool_name"] == "cpu"

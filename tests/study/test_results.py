@@ -9,6 +9,7 @@ import pytest
 import torch
 from scipy import stats
 
+from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.settings import Mlp
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.summary import Mean, over_seeds
@@ -124,3 +125,17 @@ def test_the_diabetes_table_runs_with_an_audit(computed, public_data, tmp_path):
     rows = [each["rows"] for each in record.rows("exposures")]
     assert np.median(rows) == 1 and max(rows) > 4
     assert record.rows("verdicts")[0]["verdict"] == "leaks"
+
+
+def test_a_stack_that_runs_out_of_memory_is_split_and_gives_the_same_numbers(tiny, computed, tmp_path, monkeypatch):
+    whole, forward, sizes = values(computed(tiny(), tmp_path / "whole")), Ensemble.forward, set()
+
+    def cramped(ensemble, *arguments, **options):
+        sizes.add(len(ensemble))
+        if len(ensemble) > 1:
+            raise torch.OutOfMemoryError
+        return forward(ensemble, *arguments, **options)
+
+    monkeypatch.setattr(Ensemble, "forward", cramped)
+    assert values(computed(tiny(), tmp_path / "split")) == whole
+    assert sizes == {4, 2, 1}
