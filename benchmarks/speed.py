@@ -66,7 +66,7 @@ def cores():
             for step in ("fit", "sample", "split", "train"):
                 blocks = write_blocks(store, [each for each in plan.recipes.values() if each.step == step], count)
                 start = time.perf_counter()
-                list(threads.map(lambda block: workers.call(False, compute, store.address, block), blocks))
+                list(threads.map(lambda block: workers.submit(False, compute, store.address, block).result(), blocks))
         seconds = time.perf_counter() - start
         workers.stop()
         return seconds

@@ -53,16 +53,22 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def proceed(self) -> None:
+        """For a child that waits in `told_to_proceed`."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), b"\n")
+
     def release(self) -> None:
         """Ask it to stop, without waiting."""
         assert self._process.stdin
         self._process.stdin.close()
 
-    def stop(self) -> None:
+    def stop(self, patience: float = _GRACE + 2) -> None:
         self.release()
         self._answer.close()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE + 2)
+            self._process.wait(patience)
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)  # and whatever it started
         self._process.wait()
@@ -78,6 +84,11 @@ def answer(refusal: InputError | None = None) -> None:
     """The child's side: say that it is ready, or why it cannot be."""
     with suppress(BrokenPipeError), os.fdopen(int(os.environ.pop(_PIPE)), "w") as pipe:
         pipe.write(str(refusal or _READY))
+
+
+def told_to_proceed() -> bool:
+    """The child's side: wait until the parent says so, or lets go."""
+    return bool(os.read(0, 1))
 
 
 def on_release(stop: Callable[[], object]) -> None:

@@ -14,6 +14,8 @@ from unlearnlab.store.home import Home
 TAG = "unlearnlab"  # on a shared server, marks the runs that our automations watch
 HEARTBEAT = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30"}
 
+_prepared: dict[Home, tuple[Child, dict[str, str]]] = {}
+
 
 def standing(home: Home) -> dict[str, str] | None:
     """The client settings for a server that is up already."""
@@ -73,17 +75,37 @@ def check_server() -> None:
 @contextmanager
 def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     """Start a server on the home's database. The function that it yields waits, then gives its client settings."""
-    login = f"unlearnlab:{secrets.token_urlsafe()}"  # whoever reaches the API can run code
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        process = started("embedded", listener, home, login)
+    process, settings = _prepared.pop(home, None) or _prepare(home)
 
     def wait() -> dict[str, str]:
         process.wait()
-        return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
+        return settings
 
     with process:
+        process.proceed()
         yield wait
+
+
+@contextmanager
+def prepared(home: Home) -> Iterator[None]:
+    """Have the imports of the server that this block may need run on another core, while a study is being checked.
+
+    No server starts until `server` is called. A new home is left alone, since bad input must not create it.
+    """
+    if (home.path / "prefect").is_dir() and not standing(home):
+        _prepared[home] = _prepare(home)
+    try:
+        yield
+    finally:
+        if unused := _prepared.pop(home, None):
+            unused[0].stop(patience=0)
+
+
+def _prepare(home: Home) -> tuple[Child, dict[str, str]]:
+    login = f"unlearnlab:{secrets.token_urlsafe()}"  # whoever reaches the API can run code
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        return started("embedded", listener, home, login), {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
 
 
 def started(kind: str, listener: socket.socket, home: Home, login: str | None) -> Child:

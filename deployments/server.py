@@ -4,11 +4,13 @@ import asyncio
 import os
 import socket
 import sys
+from importlib import import_module
 
 import uvicorn
 from filelock import FileLock
 from starlette.types import ASGIApp
 
+from unlearnlab._startup import collect_less
 from unlearnlab.deployments import child
 from unlearnlab.deployments.guard import Guard
 from unlearnlab.store.home import Home
@@ -16,6 +18,11 @@ from unlearnlab.store.home import Home
 
 def main(kind: str, descriptor: int, home: Home) -> None:
     """`kind` is mlflow, prefect, or embedded for Prefect's API with no UI and no scheduler."""
+    collect_less()
+    if kind == "embedded":
+        import_module("prefect.server.api.server")
+        if not child.told_to_proceed():
+            return
     login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     config = uvicorn.Config(Guard(_app(kind, home, login), login, kind == "mlflow"), log_level="error", lifespan="on")
     config.timeout_graceful_shutdown = 3

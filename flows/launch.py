@@ -27,8 +27,8 @@ from unlearnlab.tasks.workers import workers
 @flow(name="study")
 def from_form(study: dict[str, Any]) -> None:
     """Run a study that you fill in here. Paths are relative to the folder of the cpu pool's worker."""
-    with launched() as folder:
-        _run(Form(Study).values(document.plain(study)), folder)
+    folder = launched()
+    _run(Form(Study).values(document.plain(study)), folder)
 
 
 @flow(name="study")
@@ -39,10 +39,10 @@ def by_name(study: str = "demo", settings: list[str] | None = None) -> None:
         study: A preset's name, or a file's path from the folder of the cpu pool's worker.
         settings: Changes to it, each as in data.kl=5.
     """
-    with launched() as folder:
-        source = folder / study if (folder / study).is_file() else study
-        values, own = document.read(source, document.overrides_of(settings or ()))
-        _run(values, folder if source == study else own)
+    folder = launched()
+    source = folder / study if (folder / study).is_file() else study
+    values, own = document.read(source, document.overrides_of(settings or ()))
+    _run(values, folder if source == study else own)
 
 
 @flow(name="generate")
@@ -53,14 +53,14 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
         file: A new file's name, ending in .parquet or .csv.
         seed: A whole number from 0 up.
     """
-    with launched() as folder:
-        values = Form(SyntheticData).values(document.plain(data))
-        spec, path = validated(SyntheticData, values, folder, "data."), _new_file(file)
-        if seed < 0:
-            raise InputError(f"the seed is {seed}; give a whole number from 0 up")
-        truth = fit(spec, seed)
-        rows = export.write(spec, truth, seed, path)
-        _show([f"Wrote {rows:,} rows to {path}.", f"Bayes accuracy: {truth.bayes_accuracy:.3f}.", *truth.notes])
+    folder = launched()
+    values = Form(SyntheticData).values(document.plain(data))
+    spec, path = validated(SyntheticData, values, folder, "data."), _new_file(file)
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give a whole number from 0 up")
+    truth = fit(spec, seed)
+    rows = export.write(spec, truth, seed, path)
+    _show([f"Wrote {rows:,} rows to {path}.", f"Bayes accuracy: {truth.bayes_accuracy:.3f}.", *truth.notes])
 
 
 def _run(values: document.Document, folder: Path) -> None:

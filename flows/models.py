@@ -10,12 +10,14 @@ from unlearnlab.tasks.workers import workers
 @flow(name="train")
 def train(store: str, blocks: list[str]) -> None:
     """Train some of a study's models. The study starts this itself."""
-    with launched(), workers():
+    launched()
+    with workers():
         run_blocks(store, blocks)
 
 
 @flow(name="unlearn")
 def unlearn(store: str, blocks: list[str]) -> None:
     """Tune or apply methods on some of a study's models. The study starts this itself."""
-    with launched(), workers():
+    launched()
+    with workers():
         run_blocks(store, blocks)

@@ -52,6 +52,6 @@ def stages(plan: Plan, missing: set[str], home: Home, pool: Pool | None) -> str:
         make("train_sisa", "remove", child=train)  # tuning chooses the one's shards, and the attack the other's points
         make("redact", "unlearn", child=unlearn)
         make("membership", "distance", "two_model", "utility", "loss_mia", "shadow_mia")
-    key = record.save(store, record_of(store, plan, missing))
-    task(cache_policy=NO_CACHE)(publish)(home, key)
+        key = record.save(store, record_of(store, plan, missing))
+        task(cache_policy=NO_CACHE)(publish)(home, key)
     return key

@@ -29,7 +29,9 @@ def write_blocks(store: Store, recipes: Iterable[Recipe], workers: int, gpus: in
         if step in _SIZES and on_cuda(group):
             count = min(len(group), max(math.ceil(len(group) / _CUDA_SIZE), math.ceil(gpus / len(groups))))
         else:
-            share = math.ceil(workers / len(groups))
+            # Only perceptrons gain from large stacks. Other models are spread over all the workers.
+            looped = group[0].given.get("model", {}).get("kind", "mlp") != "mlp"
+            share = workers if looped else math.ceil(workers / len(groups))
             count = min(len(group), math.ceil(len(group) / _SIZES.get(step, 1) / share) * share)
         for i in range(count):
             chosen = group[i * len(group) // count : (i + 1) * len(group) // count]

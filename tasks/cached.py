@@ -20,7 +20,7 @@ def _make(store: str, block: str) -> list[str]:
     recipes = read_block(Store(store), block)
     if not all(Store(store).has(recipe.key) for recipe in recipes):
         with workers() as pool:
-            pool.call(on_cuda(recipes), compute, store, block)
+            pool.submit(on_cuda(recipes), compute, store, block).result()
     return [recipe.key for recipe in recipes]
 
 

@@ -2,27 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from prefect.runtime import deployment
 
-from unlearnlab._errors import InputError
 
-
-@contextmanager
-def launched() -> Iterator[Path]:
-    """Yields the folder that paths in the run's parameters are relative to.
+def launched() -> Path:
+    """Returns the folder that paths in the run's parameters are relative to.
 
     Whoever filled in the parameters may not be the operator, so users' code is refused unless the worker allows it.
     """
     if deployment.id:
         os.environ.setdefault("UNLEARNLAB_ALLOW_CODE", "")
-    try:
-        yield Path(os.environ.get("UNLEARNLAB_FOLDER") or Path.cwd())
-    except InputError as error:  # in the UI, its message says more than a trace would
-        raise InputError(str(error)) from None
+    return Path(os.environ.get("UNLEARNLAB_FOLDER") or Path.cwd())
 
 
 def fenced(text: str) -> str:

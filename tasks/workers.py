@@ -4,20 +4,24 @@ Prefect's tasks run in threads and hand their blocks to these. Threads alone wou
 lock and torch's global generator, on which users' code draws.
 """
 
+import gc
 import importlib
 import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING
 
 import loky
 
 from unlearnlab._errors import InputError
-from unlearnlab.study.memory import Load, workers_within
+
+if TYPE_CHECKING:
+    from unlearnlab.study.memory import Load
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Without these, glibc returns each step's activations to the system and faults them in again.
@@ -39,15 +43,17 @@ class Workers:
     """Processes start when they are first needed."""
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self.started = size, False
         options = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD | _KEEP_MEMORY}
         self._pools = {cuda: loky.ProcessPoolExecutor(1 if cuda else size, **options) for cuda in (False, True)}
 
     def warm(self) -> None:
-        self._pools[False].submit(os.getpid)
+        self.submit(False, os.getpid)
 
-    def call(self, cuda: bool, function: Any, *arguments: str) -> None:
-        self._pools[cuda].submit(function, *arguments).result()
+    def submit(self, cuda: bool, function: Callable[..., object], *arguments: object) -> Future[object]:
+        self.started |= not cuda
+        future: Future[object] = self._pools[cuda].submit(function, *arguments)
+        return future
 
     def stop(self) -> None:
         for pool in self._pools.values():
@@ -58,7 +64,7 @@ _current: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 @contextmanager
-def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
+def workers(loads: Sequence["Load"] = ()) -> Iterator[Workers]:
     """The enclosing block's workers, or new ones. None outlives a run, so none holds an old copy of users' code.
 
     With a plan's `loads`, there are no more of them than the memory holds.
@@ -66,6 +72,8 @@ def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
     if existing := _current.get():
         yield existing
         return
+    from unlearnlab.study.memory import workers_within  # and with it torch, which a new worker imports in `_start`
+
     token = _current.set(own := Workers(workers_within(loads, count()) if loads else count()))
     try:
         yield own
@@ -83,5 +91,8 @@ def _start(parent: int) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.dup2(2, 1)  # what users' code prints is no result
+    gc.disable()
     for module in ("models", "attacks", "data", "tuning"):
         importlib.import_module(f"unlearnlab.tasks.{module}")
+    gc.freeze()  # what the imports made lasts, and need never be scanned
+    gc.enable()

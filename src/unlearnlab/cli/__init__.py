@@ -9,11 +9,14 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from unlearnlab._errors import InputError
+from unlearnlab._startup import collect_less
 from unlearnlab.cli import commands, erasure, housekeeping, inspect, service
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if arguments is None:
+        collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a user's letters shows their codes
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"

@@ -5,18 +5,22 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import unlearnlab
+
 
 def run(options: Namespace) -> int:
     """Run a study, print its comparison and write its report."""
     overrides = _overrides(options)
-    from unlearnlab._api import running
     from unlearnlab.cli.formats import formatted
+    from unlearnlab.deployments.embedded import prepared
+    from unlearnlab.store.home import Home
 
     if not options.dry_run:
-        result = running.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
+        with prepared(Home.at(options.home)):
+            result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
         print(result)
         return 0 if len(result.metrics) else 1
-    stages = running.dry_run(options.study, overrides=overrides, home=options.home)
+    stages = unlearnlab.dry_run(options.study, overrides=overrides, home=options.home)
     counts = {row["stage"]: row for row in stages.to_pylist()}
     train, unlearn = counts["train"], counts.get("unlearn", {"to_compute": 0, "cached": 0})
     print(formatted(stages, "table"))

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,8 +27,11 @@ _KEY = "unlearnlab.content"
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
 
-def mirror(home: Home, record: Record, report: Path) -> tuple[str, str]:
-    """The ids of the record's experiment and parent run. Results that MLflow already shows are not logged again."""
+def mirror(home: Home, record: Record, report: Path, drawn: Callable[[], object] = lambda: None) -> tuple[str, str]:
+    """The ids of the record's experiment and parent run. Results that MLflow already shows are not logged again.
+
+    `drawn` waits until the report is written.
+    """
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database, or a run, races
         client = MlflowClient(home.tracking_uri)
@@ -46,16 +49,17 @@ def mirror(home: Home, record: Record, report: Path) -> tuple[str, str]:
         parent, files = created.run_id, files_of(home, created.artifact_uri)
         versions = {f"version.{name}": version for name, version in record.versions.items()}
         _log(client, parent, _shared(record) | versions, {}, [])
-        with TemporaryDirectory() as folder:
-            settings = {cell.label or record.study: cell.settings for cell in record.cells}
-            (study := Path(folder, "study.json")).write_text(json.dumps(settings, indent=2))
-            for path in (study, report):
-                files.log_artifact(str(path))
         for name, params, own_tags, numbers in _children(record):
             links = {_KEY: record.content, "mlflow.parentRunId": parent}
             child = client.create_run(experiment, tags=links, run_name=name).info.run_id
             _log(client, child, params, own_tags, numbers)
             client.set_terminated(child, "FAILED" if "failure" in own_tags else "FINISHED")
+        drawn()
+        with TemporaryDirectory() as folder:
+            settings = {cell.label or record.study: cell.settings for cell in record.cells}
+            (study := Path(folder, "study.json")).write_text(json.dumps(settings, indent=2))
+            for path in (study, report):
+                files.log_artifact(str(path))
         client.set_terminated(parent)
     return experiment, str(parent)
 

@@ -21,9 +21,8 @@ def query(store: Store, sql: str, run: str | None = None) -> pa.Table:
     keys = list(record.latest(store).values()) if run is None else [f"record/{run}"]
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         for name in VIEWS:  # only those that the query mentions are read
-            schema = record.SCHEMAS.get(name, _RUNS)
             mentioned = re.search(rf"\b{name}\b", sql, re.IGNORECASE)
-            database.register(name, _view(store, name, keys) if mentioned else schema.empty_table())
+            database.register(name, _view(store, name, keys) if mentioned else _empty(name))
         try:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
@@ -31,8 +30,12 @@ def query(store: Store, sql: str, run: str | None = None) -> pa.Table:
             raise InputError(f"{str(error).strip()}\nThe views are {', '.join(VIEWS)}.") from error
 
 
+def _empty(name: str) -> pa.Table:
+    return pa.Table.from_batches([], record.SCHEMAS.get(name, _RUNS))  # `empty_table` would import pandas
+
+
 def _view(store: Store, name: str, keys: list[str]) -> pa.Table:
-    parts, newest = [record.SCHEMAS.get(name, _RUNS).empty_table()], set(record.latest(store).values())
+    parts, newest = [_empty(name)], set(record.latest(store).values())
     for key in store.keys("record") if name == "runs" else keys:
         try:
             if name == "runs":
