@@ -51,7 +51,8 @@ def publish(home: Home, key: str) -> None:
     drawn()
     (folder / _PUBLISHED).write_text(json.dumps({"stamp": stamp(), "mlflow": place}))
     run = f"{home.mlflow_page}/#/experiments/{place[0]}/runs/{place[1]}" if place else None
-    links = f"[Open in MLflow]({run}), or go to its [report]({run}/artifacts/index.html).\n\n" if run else ""
+    view = "?workflowType=machine_learning"
+    links = f"[Open in MLflow]({run}{view}), or its [report]({run}/artifacts/index.html{view}).\n\n" if run else ""
     create_markdown_artifact(links + fenced(as_text(stored)), description="Results")
 
 

@@ -18,6 +18,7 @@ from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import digest_of
 from unlearnlab.store.record import CellRecord, Record, now, tables_from
 from unlearnlab.study.plan import AuditPlan, CellPlan, Plan, Repeat
+from unlearnlab.study.settings import Study
 from unlearnlab.tasks.points import points
 
 _FINDINGS = TypeAdapter(Findings)
@@ -67,7 +68,7 @@ class _Results:
                 for metric, value in self._metrics(repeat, method).items():
                     self._add("metrics", seed=repeat.seed, method=method, metric=metric, value=value)
         if plan.audit:
-            self._add_audit(plan.audit, standing)
+            self._add_audit(plan.audit, plan.cell.study, standing)
         notes = [note for key in (data.fit, data.table) if key for note in self._facts(key)["notes"]]
         methods = self._methods(plan, notes)
         notes += self._not_redacted(plan, standing)
@@ -138,16 +139,17 @@ class _Results:
         if (fewest := min(len(each.facts["rows"]) for each in made.values())) < asked.points:
             notes.append(f"The attack detects only {fewest:,} training points, fewer than redaction.points.")
 
-    def _add_audit(self, audit: AuditPlan, standing: list[str]) -> None:
+    def _add_audit(self, audit: AuditPlan, study: Study, standing: list[str]) -> None:
+        pooled = all(each.kind == "lira" and each.pools(audit.models) for each in study.deciding)
         for method in standing:
             found = {step: self._facts(key) for step, key in audit.results[method].items()}
             if "membership" in found:
-                self._add_membership(audit, method, found["membership"], found["utility"]["utility"])
+                self._add_membership(audit, method, found["membership"], found["utility"]["utility"], pooled)
             for facts in found.values():
                 for estimate in facts.get("estimates", ()):
                     self._add("audits", method=method, **estimate)
 
-    def _add_membership(self, audit: AuditPlan, method: str, facts: dict[str, Any], utility: str) -> None:
+    def _add_membership(self, audit: AuditPlan, method: str, facts: dict[str, Any], utility: str, pooled: bool) -> None:
         findings = _FINDINGS.validate_python(facts["findings"])
         for estimate in findings.estimates:
             self._add("audits", method=method, **asdict(estimate))
@@ -162,6 +164,8 @@ class _Results:
         before = _FINDINGS.validate_python(self._facts(audit.results[reference]["membership"])["findings"])
         judged = verdict(findings, before, len(facts["names"]), audit.models)
         reason = judged.reason
+        if pooled and judged.verdict == "no_leak_found" and method != "gold":
+            reason += " lira pooled its variances, which can hide a leak: add rmia, or set its variance to per_row."
         if method == "gold" and judged.verdict == "leaks":
             reason = "Gold saw no candidate, so this is the false alarm that 1 audit in 20 raises. " + reason
         self._add(

@@ -86,7 +86,7 @@ def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, kit, 
     assert all(method in shown for method in methods)
     link, report = re.findall(r"\]\((.*?)\)", shown)
     page.goto(link)
-    expect(page.get_by_text("retrain").first).to_be_visible()
+    expect(page.get_by_role("link", name="retrain").first).to_be_visible()
     page.goto(report)
     expect(page.frame_locator("iframe").get_by_role("heading", name="from the form")).to_be_visible()
 

@@ -83,3 +83,14 @@ def test_retraining_is_called_leaky_no_more_often_than_chance_explains(tiny, com
     assert len(called) == len(aucs) == 20
     assert called.count("leaks") <= 4  # 5 or more has a chance of 0.3%
     assert sum(row["low"] <= 0.5 <= row["high"] for row in aucs) >= 16
+
+
+@pytest.mark.parametrize(("variance", "reminded"), [("auto", True), ("per_row", False)])
+def test_a_clean_verdict_from_pooled_variances_alone_says_so(tiny, computed, record, tmp_path, variance, reminded):
+    (tmp_path / "tricks.py").write_text(TRICKS)
+    method = {"kind": "custom", "function": f"{tmp_path / 'tricks.py'}:constant"}
+    keys = {"attacks": [{"kind": "lira", "variance": variance}], "audit": {"models": 16, "permutations": 99}}
+    study = tiny(model={"hidden": [32, 32], "epochs": 30, "lr": 0.01}, methods=[method], seeds=1, **keys)
+    found = verdicts(computed(study, tmp_path))["custom"]
+    assert (found["verdict"], "pooled" in found["reason"]) == ("no_leak_found", reminded)
+    assert "pooled" not in verdicts(record)["constant"]["reason"]

@@ -6,14 +6,13 @@ from unlearnlab.audit.arrays import Bools, Floats
 from unlearnlab.audit.evidence import Scorer, by_pair, members_first
 from unlearnlab.audit.settings import Lira
 
-POOL_BELOW = 64  # models
 FENCE = 5  # interquartile ranges beyond the quartiles: 7.4 standard deviations of a Gaussian
 VARIANCE_FLOOR = np.float32(1e-5)  # of the variance over all models, and above float32's rounding of it
 
 
 def lira(settings: Lira, margins: Floats) -> Scorer:
     """Score `margins` [models, rows] by log N(φ; members) − log N(φ; non-members), fitted on other pairs."""
-    pooled = settings.variance == "pooled" or (settings.variance == "auto" and len(margins) < POOL_BELOW)
+    pooled = settings.pools(len(margins))
     paired = by_pair(_standardise(margins, pooled))
 
     def score(first_is_member: Bools) -> Floats:

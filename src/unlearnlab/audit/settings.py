@@ -8,6 +8,7 @@ from unlearnlab._settings import Settings
 
 MIN_MODELS = 8
 MAX_MODELS = 2048
+POOL_BELOW = 64  # models
 
 Feature = Literal["loss", "confidence", "entropy", "correctness", "probabilities", "logits", "embedding"]
 
@@ -45,8 +46,11 @@ class Lira(Settings):
     kind: Literal["lira"] = "lira"
     variance: Literal["auto", "per_row", "pooled"] = Field(
         default="auto",
-        description="Fit variances to each row or pool them over rows; auto pools below 64 models.",
+        description=f"Fit variances to each row or pool them over rows; auto pools below {POOL_BELOW} models.",
     )
+
+    def pools(self, models: int) -> bool:
+        return self.variance == "pooled" or (self.variance == "auto" and models < POOL_BELOW)
 
 
 class Rmia(Settings):
