@@ -75,7 +75,7 @@ def check_server() -> None:
 @contextmanager
 def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     """Start a server on the home's database. The function that it yields waits, then gives its client settings."""
-    process, settings = _prepared.pop(home, None) or _prepare(home)
+    process, settings = _prepared.pop(home) if home in _prepared else _prepare(home)
 
     def wait() -> dict[str, str]:
         process.wait()

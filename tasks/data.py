@@ -6,13 +6,14 @@ import pyarrow as pa
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import dataset, from_synthetic, identities_of
 from unlearnlab.data.encode import Encoder
+from unlearnlab.data.formats import bytes_of
 from unlearnlab.data.images import ImageData, read_images
 from unlearnlab.data.split import Split
 from unlearnlab.data.table import TableData, read_table
 from unlearnlab.store.artifacts import Store, parquet
 from unlearnlab.store.keys import digest
 from unlearnlab.study.recipe import Recipe
-from unlearnlab.study.sources import bytes_of, digest_of_images
+from unlearnlab.study.sources import digest_of_images
 from unlearnlab.synthesis import sample as sampling
 from unlearnlab.synthesis.fit import fit as fit_gaussians
 from unlearnlab.synthesis.settings import SyntheticData

@@ -26,7 +26,7 @@ UNREADABLE = {
 
 
 def read_cells(spec: TableData, content: bytes | None) -> Cells:
-    content, notes = unpack(_read(spec) if content is None else content, spec)
+    content, notes = unpack(bytes_of(spec) if content is None else content, spec)
     cells = _reader(content, spec)(content, spec)
     if not len(cells.places):
         raise InputError(f"data.path: {spec.path} has a header but no rows. Point it at a table with rows.")
@@ -45,7 +45,7 @@ def unnamed(position: int) -> str:
     return f"unnamed {position + 1}"
 
 
-def _read(spec: TableData) -> bytes:
+def bytes_of(spec: TableData) -> bytes:
     try:
         return spec.path.read_bytes()
     except OSError as error:

@@ -49,9 +49,12 @@ class Picture:
     @classmethod
     def of(cls, name: str, caption: str, figure: Figure) -> "Picture":
         png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
-        figure.set_layout_engine("none")  # it is laid out now
-        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+        figure.set_dpi(170)
+        if engine := figure.get_layout_engine():  # once, since with an engine each save would draw twice
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(png, format="png", metadata={"Software": None})
+        figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
         return cls(name, caption, png.getvalue(), pdf.getvalue())
 
 

@@ -51,7 +51,7 @@ class Form:
             choice = {"type": "string", "enum": list(kinds), "description": "Only this kind's section is read."}
             if "default" in field:
                 choice["default"] = field["default"]["kind"]
-            sections = {kind: self._section(each) | {"required": []} for kind, each in kinds.items()}
+            sections = {kind: {**self._section(each), "required": []} for kind, each in kinds.items()}
             return _object({"kind": choice} | sections) | {"required": ["kind"]}
         if kinds := self._kinds(field.get("items", {})):
             lists = {

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.formats import bytes_of
 from unlearnlab.data.image_files import files_of
 from unlearnlab.data.images import ImageData, choose
 from unlearnlab.data.table import MAX_CLASSES, TableData, read_table
@@ -58,16 +59,6 @@ def source_of(data: SyntheticData | TableData | ImageData) -> Source:
 def _check_rows(rows: int, fix: str) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"data: it has {rows:,} rows, and a study's limit is {MAX_ROWS:,}; {fix}")
-
-
-def bytes_of(data: TableData) -> bytes:
-    try:
-        return data.path.read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"data.path: cannot read {data.path} ({error.strerror}); correct the path, which is relative to "
-            "the study file"
-        ) from error
 
 
 @lru_cache(maxsize=16)
