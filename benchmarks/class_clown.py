@@ -1,4 +1,4 @@
-"""The presets of Felps et al. (2020) on CIFAR-10, at a scale that two cores finish in about three quarters of an hour.
+"""The presets of Felps et al. (2020) on CIFAR-10, at a scale that two cores finish in about an hour.
 
 python benchmarks/class_clown.py FOLDER [--full] [--home FOLDER]
 
