@@ -79,6 +79,7 @@ def attacked(model, forget, test):
 
 
 def main():
+    torch.set_num_threads(1)  # threads do not pay at this size
     found = defaultdict(list)
     for kl in KLS:
         table, _ = unlearnlab.generate({"kl": kl})

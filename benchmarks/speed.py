@@ -1,4 +1,4 @@
-"""Every figure of the speed table in docs/performance.md, in about ten minutes on two idle cores.
+"""Every figure of the speed table in docs/performance.md, in about twenty minutes on two idle cores.
 
 python benchmarks/speed.py [trainer] [study] [cores] [commands]
 """
