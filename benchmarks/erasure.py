@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from unlearnlab import ErasureService
-from unlearnlab.data.table import TableData, read_table
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import read_table
 from unlearnlab.deployments.embedded import server
 from unlearnlab.store.home import Home
 from unlearnlab.study import document

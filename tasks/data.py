@@ -6,10 +6,12 @@ import pyarrow as pa
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import dataset, from_synthetic, identities_of
 from unlearnlab.data.encode import Encoder
-from unlearnlab.data.formats import bytes_of
-from unlearnlab.data.images import ImageData, read_images
+from unlearnlab.data.images.reading import read_images
+from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.split import Split
-from unlearnlab.data.table import TableData, read_table
+from unlearnlab.data.tables.formats import bytes_of
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import read_table
 from unlearnlab.store.artifacts import Store, parquet
 from unlearnlab.store.keys import digest
 from unlearnlab.study.recipe import Recipe

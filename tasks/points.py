@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from unlearnlab._seeds import stream
 from unlearnlab.data.dataset import codes_of, features_of, levels_of
-from unlearnlab.data.images import images_of
+from unlearnlab.data.images.column import images_of
 
 _POINTS = 1_500
 

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from unlearnlab import InputError, inspect
-from unlearnlab.data import archives, formats, sheets
-from unlearnlab.data.table import TableData, read_table
+from unlearnlab.data.tables import archives, formats, sheets
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import read_table
 from unlearnlab.erasure.intake import ids_in
 
 CSV = (

@@ -8,7 +8,9 @@ from PIL import Image
 
 from unlearnlab import InputError
 from unlearnlab.data.encode import Encoder
-from unlearnlab.data.images import ImageData, images_of, read_images
+from unlearnlab.data.images.column import images_of
+from unlearnlab.data.images.reading import read_images
+from unlearnlab.data.images.settings import ImageData
 from unlearnlab.study.sources import digest_of_images
 
 PIXELS = np.random.default_rng(0).integers(256, size=(24, 6, 5, 3), dtype=np.uint8)

@@ -12,7 +12,7 @@ import pytest
 from unlearnlab import inspect
 from unlearnlab.cli import main
 from unlearnlab.cli.inspect import OPTIONS
-from unlearnlab.data.table import TableData
+from unlearnlab.data.tables.settings import TableData
 
 BODY = "007,1.5,Oslo,2024-01-14,true,a\n7,?,Bodø,2024-02-01,false,b\n7,-2,Bodø,,true,a\n8,3,Oslo,,true,\n"
 NAMES = "who,weight,town,seen,smoker,y"

@@ -13,7 +13,8 @@ import pytest
 from pydantic import ValidationError
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.table import CleanTable, TableData, read_table
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import CleanTable, read_table
 
 HEADER = "id,weight,city,seen,smoker,y\n"
 ROWS = "007,1.5,Zürich,1970-01-14,true,a\n7,?,None,1970-02-01,false,b\n7,-2.125,NA,,true,a\n"

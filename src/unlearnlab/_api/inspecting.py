@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab._settings import Settings
-from unlearnlab.data.inspection import Inspection, inspect_table
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.inspection import Inspection, inspect_table
+from unlearnlab.data.tables.settings import TableData
 from unlearnlab.study.errors import validated
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from unlearnlab._errors import InputError
 
 if TYPE_CHECKING:
-    from unlearnlab.data.inspection import Feature, Inspection
+    from unlearnlab.data.tables.inspection import Feature, Inspection
 
 PURPOSE = "Show how a table is read, and warn of suspect columns. Nothing is started or stored."
 LIST = "A,B,..."

@@ -1,1 +1,1 @@
-"""Reading tables, splitting them by identity, and encoding them for a model."""
+"""Reading tables and images, splitting them by identity, and encoding them for a model."""

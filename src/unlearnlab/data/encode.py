@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from unlearnlab._settings import Settings
 from unlearnlab.data.dataset import codes_of, features_of, levels_of
-from unlearnlab.data.images import images_of
+from unlearnlab.data.images.column import images_of
 
 Features = int | tuple[int, ...]  # the width of a row, or the shape of an image
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from unlearnlab.data.later import Habits
+from unlearnlab.data.tables.new_rows import Conventions
 from unlearnlab.erasure.deployed import Deployed
 from unlearnlab.erasure.ledger import FORMAT
 from unlearnlab.erasure.people import among, dealt, later_rows, with_pseudonyms
@@ -32,7 +32,9 @@ def add(vault: Vault, path: Path, member: str | None, sheet: str | None) -> dict
     """Counts of the rows that were added, that were left out because their person asked, and that were held already."""
     state = vault.state()
     created, held, batch = state.created, vault.rows(state.data), state.batch + 1
-    rows = later_rows(_DATA.validate_python(created["source"]), path, held, Habits(**created["habits"]), member, sheet)
+    rows = later_rows(
+        _DATA.validate_python(created["source"]), path, held, Conventions(**created["habits"]), member, sheet
+    )
     rows = with_pseudonyms(rows, vault)
     known = held.filter(among(held, "person", rows["person"].unique().to_pylist()))
     contents, parts = (

@@ -10,10 +10,11 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.archives import ZIP, unpack
-from unlearnlab.data.cells import fold
-from unlearnlab.data.sheets import open_sheet
-from unlearnlab.data.table import ROUNDED, TableData
+from unlearnlab.data.tables.archives import ZIP, unpack
+from unlearnlab.data.tables.cells import fold
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.sheets import open_sheet
+from unlearnlab.data.tables.table import ROUNDED
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
 

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
 from unlearnlab.data.dataset import dataset, features_of, from_synthetic, identities_of
-from unlearnlab.data.images import ImageData, read_images
-from unlearnlab.data.later import Habits, read_later
-from unlearnlab.data.table import TableData, read_table
+from unlearnlab.data.images.reading import read_images
+from unlearnlab.data.images.settings import ImageData
+from unlearnlab.data.tables.new_rows import Conventions, read_new_rows
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import read_table
 from unlearnlab.erasure.settings import Data, HeldOut, Service
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.synthesis.fit import fit
@@ -51,17 +53,17 @@ def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
     return rows.append_column("part", pa.array(parts)).append_column("batch", pa.repeat(0, len(rows))), notes
 
 
-def habits_of(spec: Data, rows: pa.Table) -> Habits:
-    return Habits.of(spec, features_of(rows).schema) if isinstance(spec, TableData) else Habits()
+def habits_of(spec: Data, rows: pa.Table) -> Conventions:
+    return Conventions.of(spec, features_of(rows).schema) if isinstance(spec, TableData) else Conventions()
 
 
 def later_rows(
-    spec: Data, path: Path, earlier: pa.Table, habits: Habits, member: str | None = None, sheet: str | None = None
+    spec: Data, path: Path, earlier: pa.Table, habits: Conventions, member: str | None = None, sheet: str | None = None
 ) -> pa.Table:
     """Another file, read into the columns of the `earlier` rows. The first file's member and sheet were its own."""
     if isinstance(spec, TableData):
         spec = spec.model_copy(update={"path": path, "member": member, "sheet": sheet})
-        table = read_later(spec, features_of(earlier).schema, habits)
+        table = read_new_rows(spec, features_of(earlier).schema, habits)
         for note in table.notes:
             warnings.warn(note, stacklevel=1)
         return dataset(table.features, table.label, table.identity).drop_columns("temperature")

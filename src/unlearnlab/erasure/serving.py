@@ -8,11 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Cells
 from unlearnlab.data.dataset import dataset
-from unlearnlab.data.images import image_column, resized
-from unlearnlab.data.later import Habits, conformed
-from unlearnlab.data.table import TableData
+from unlearnlab.data.images.column import image_column
+from unlearnlab.data.images.reading import resized
+from unlearnlab.data.tables.cells import Cells
+from unlearnlab.data.tables.new_rows import Conventions, conformed
+from unlearnlab.data.tables.settings import TableData
 from unlearnlab.erasure.deployed import Deployed
 
 
@@ -41,7 +42,7 @@ class Predictor:
             [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
         )
         reading: dict[str, Any] = self._model.reading | {"kind": "table"}
-        habits, spec = Habits(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
+        habits, spec = Conventions(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
         return dataset(conformed(cells, schema, spec, habits), pa.nulls(len(frame)), None)
 
     def _images(self, given: Any) -> pa.Table:

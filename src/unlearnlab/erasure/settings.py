@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from unlearnlab._settings import Settings
-from unlearnlab.data.images import ImageData
-from unlearnlab.data.table import TableData
+from unlearnlab.data.images.settings import ImageData
+from unlearnlab.data.tables.settings import TableData
 from unlearnlab.erasure.state import EXACT
 from unlearnlab.methods.catalog import AnyMethod, Chain
 from unlearnlab.methods.class_clown import ClassClown

@@ -9,9 +9,9 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 
 from unlearnlab._settings import Settings
 from unlearnlab.audit.settings import Attack, Audit, Lira, LossMia, Rmia, Shadow
-from unlearnlab.data.images import ImageData
+from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.split import Split
-from unlearnlab.data.table import TableData
+from unlearnlab.data.tables.settings import TableData
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.finetune import Finetune
 from unlearnlab.methods.neggrad import NegGrad

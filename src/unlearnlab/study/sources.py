@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.formats import bytes_of
-from unlearnlab.data.image_files import files_of
-from unlearnlab.data.images import ImageData, choose
-from unlearnlab.data.table import MAX_CLASSES, TableData, read_table
+from unlearnlab.data.images.files import files_of
+from unlearnlab.data.images.reading import choose
+from unlearnlab.data.images.settings import ImageData
+from unlearnlab.data.tables.formats import bytes_of
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import MAX_CLASSES, read_table
 from unlearnlab.store.keys import digest, digest_of
 from unlearnlab.synthesis.settings import SyntheticData
 

@@ -1,7 +1,7 @@
 """The settings of a user's table."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -49,6 +49,10 @@ class TableData(Settings):
     def gaps(self) -> set[str]:
         """Every value that means missing."""
         return {""} | (set(MISSING) - set(self.not_missing)) | set(self.missing)
+
+    def content(self) -> dict[str, Any]:
+        """What decides the table that the file gives, for a cache key. The file counts by its bytes, not its path."""
+        return self.model_dump(mode="json", exclude={"path"})
 
     @field_validator("separator", mode="before")
     @classmethod

@@ -9,9 +9,9 @@ import zlib
 from pathlib import PurePosixPath
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import fold
-from unlearnlab.data.choosing import choose
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import fold
+from unlearnlab.data.tables.choosing import choose
+from unlearnlab.data.tables.settings import TableData
 
 MAX_UNPACKED = 1_000_000_000  # bytes
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError)

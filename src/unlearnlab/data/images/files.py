@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import suggestion
-
-Pixels = NDArray[Any]  # [height, width, channels]
+from unlearnlab.data.images.column import Pixels
 
 
 @dataclass(frozen=True)
-class Album:
+class ImageFiles:
     names: Sequence[str]  # where each image is: its row from 1, or its path within the folder
     labels: Sequence[Any]
     identities: Sequence[Any] | None
@@ -39,7 +37,7 @@ def files_of(key: str, path: Path) -> list[Path]:
     return [each for each in found if not any(part.startswith(".") for part in each.relative_to(path).parts)]
 
 
-def open_album(key: str, path: Path, image: str | None, label: str, identity: str | None) -> Album:
+def open_images(key: str, path: Path, image: str | None, label: str, identity: str | None) -> ImageFiles:
     files = files_of(key, path)
     if path.is_dir():
         return _folder(key, path, files, identity is not None)
@@ -60,7 +58,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of which
 _USUAL = ("image", "img", "images")
 
 
-def _folder(key: str, path: Path, files: list[Path], people: bool) -> Album:
+def _folder(key: str, path: Path, files: list[Path], people: bool) -> ImageFiles:
     parts = [each.relative_to(path).parts for each in files]
     stray = next((each for each in parts if len(each) < 2 + people), None)
     if stray or not files:
@@ -71,10 +69,10 @@ def _folder(key: str, path: Path, files: list[Path], people: bool) -> Album:
         raise InputError(f"data.{key}: {path} seems to hold splits, not classes; name one of its folders")
     identities = [each[1] for each in parts] if people else None
     names, labels = ["/".join(each) for each in parts], [each[0] for each in parts]
-    return Album(names, labels, identities, lambda i: _decoded(files[i].read_bytes()))
+    return ImageFiles(names, labels, identities, lambda i: _decoded(files[i].read_bytes()))
 
 
-def _parquet(path: Path, image: str | None, label: str, identity: str | None) -> Album:
+def _parquet(path: Path, image: str | None, label: str, identity: str | None) -> ImageFiles:
     table = pq.read_table(path)
     column = table[_named("image", image, table.column_names)].combine_chunks()
     column = column.field("bytes") if "bytes" in getattr(column.type, "names", ()) else column
@@ -82,10 +80,10 @@ def _parquet(path: Path, image: str | None, label: str, identity: str | None) ->
         raise InputError("data.image: the column must hold every image's bytes, alone or as {bytes, path}; embed them")
     labels = table[_named("label", label, table.column_names)].to_pylist()
     identities = table[_named("identity", identity, table.column_names)].to_pylist() if identity else None
-    return Album(_numbered(len(table)), labels, identities, lambda i: _decoded(column[i].as_py()))
+    return ImageFiles(_numbered(len(table)), labels, identities, lambda i: _decoded(column[i].as_py()))
 
 
-def _arrays(path: Path, image: str | None, label: str, identity: str | None) -> Album:
+def _arrays(path: Path, image: str | None, label: str, identity: str | None) -> ImageFiles:
     with np.load(path) as arrays:
         images = arrays[_named("image", image, arrays.files)]
         labels = arrays[_named("label", label, arrays.files)].ravel().tolist()
@@ -97,7 +95,7 @@ def _arrays(path: Path, image: str | None, label: str, identity: str | None) -> 
         raise InputError("data.image: give numbers as [images, height, width], with 1 or 3 channels first or last")
     if {len(labels), len(identities or labels)} != {len(images)}:
         raise InputError(f"data.label: {path.name} has {len(images):,} images; give each one label and one identity")
-    return Album(_numbered(len(images)), labels, identities, lambda i: images[i])
+    return ImageFiles(_numbered(len(images)), labels, identities, lambda i: images[i])
 
 
 def _named(key: str, wanted: str | None, names: Collection[str]) -> str:

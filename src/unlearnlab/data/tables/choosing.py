@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import fold, listed
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import fold, listed
+from unlearnlab.data.tables.settings import TableData
 
 MAX_SEARCHED = 100  # among more parts than this, the label is not looked for
 

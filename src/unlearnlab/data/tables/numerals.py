@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Column, matches
+from unlearnlab.data.tables.cells import Column, matches
 
 PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 UNITS = r"[\p{Sc}%]"

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Column, matches
-from unlearnlab.data.dates import find_dates, serial_notes, short_year_notes, to_days
-from unlearnlab.data.numerals import QUANTITY, Numerals, file_mark, numerals_of, to_numbers
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import Column, matches
+from unlearnlab.data.tables.dates import find_dates, serial_notes, short_year_notes, to_days
+from unlearnlab.data.tables.numerals import QUANTITY, Numerals, file_mark, numerals_of, to_numbers
+from unlearnlab.data.tables.settings import TableData
 
 FEW = 20  # this many distinct numbers could be the names of categories
 CODE = r"[A-Za-z]{1,3}\d[\d.]*"  # V57, E885.9

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.archives import PARQUET, ZIP, unpack
-from unlearnlab.data.cells import Cells, listed
-from unlearnlab.data.delimited import read_delimited
-from unlearnlab.data.sheets import read_sheet
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.archives import PARQUET, ZIP, unpack
+from unlearnlab.data.tables.cells import Cells, listed
+from unlearnlab.data.tables.delimited import read_delimited
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.sheets import read_sheet
 
 MAX_PARQUET_CELLS = 500_000_000
 UNNAMED = r"unnamed \d+"

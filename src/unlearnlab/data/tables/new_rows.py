@@ -8,23 +8,23 @@ from pydantic import Field
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import Settings
-from unlearnlab.data.cells import Cells, Column, clean
-from unlearnlab.data.columns import finite, typed
-from unlearnlab.data.dates import find_dates, to_days
-from unlearnlab.data.formats import read_cells
-from unlearnlab.data.numerals import file_mark, numerals_of
-from unlearnlab.data.table import CleanTable, identity_of, key_columns, uniform_labels, without_unkeyed_rows
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import Cells, Column, clean
+from unlearnlab.data.tables.columns import finite, typed
+from unlearnlab.data.tables.dates import find_dates, to_days
+from unlearnlab.data.tables.formats import read_cells
+from unlearnlab.data.tables.numerals import file_mark, numerals_of
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.table import CleanTable, identity_of, key_columns, uniform_labels, without_unkeyed_rows
 
 
-class Habits(Settings):
+class Conventions(Settings):
     """What the whole of the first table settled, and a few rows may leave open."""
 
     decimal: str | None = None
     dates: dict[str, str] = Field({}, description="Each date column's order.")
 
     @classmethod
-    def of(cls, spec: TableData, schema: pa.Schema) -> "Habits":
+    def of(cls, spec: TableData, schema: pa.Schema) -> "Conventions":
         cells = read_cells(spec, None)
         cells = without_unkeyed_rows(cells, key_columns(cells, spec), spec.gaps)
         columns = [_column(cells, field.name, spec) for field in schema if field.type != pa.string()]
@@ -32,33 +32,33 @@ class Habits(Settings):
         return cls(decimal=file_mark([numerals_of(each) for each in columns], cells.separator), dates=dates)
 
 
-def read_later(spec: TableData, schema: pa.Schema, habits: Habits) -> CleanTable:
+def read_new_rows(spec: TableData, schema: pa.Schema, conventions: Conventions) -> CleanTable:
     cells = read_cells(spec, None)
     keys = key_columns(cells, spec)
     cells = without_unkeyed_rows(cells, keys, spec.gaps)
     label, identity = (clean(cells, keys[role], spec.gaps) for role in ("label", "identity"))
-    features = conformed(cells, schema, spec, habits)
+    features = conformed(cells, schema, spec, conventions)
     return CleanTable(features, label.rows(uniform_labels(label.values)), identity_of(identity), cells.notes)
 
 
-def conformed(cells: Cells, schema: pa.Schema, spec: TableData, habits: Habits) -> pa.Table:
+def conformed(cells: Cells, schema: pa.Schema, spec: TableData, conventions: Conventions) -> pa.Table:
     """The `schema`'s columns, with its types."""
     columns = {field.name: _column(cells, field.name, spec) for field in schema}
     numerals = {field.name: numerals_of(columns[field.name]) for field in schema if field.type != pa.string()}
     own = file_mark(numerals.values(), cells.separator)
-    usual, arrays = own if own in (".", ",") else habits.decimal or own, {}
+    usual, arrays = own if own in (".", ",") else conventions.decimal or own, {}
     for name, column in columns.items():
         if name not in numerals or not len(column.values):
             arrays[name] = column.rows().cast(schema.field(name).type)
             continue
         dates = find_dates(column)
-        strays = ~dates if name in habits.dates else ~numerals[name].found
-        if name in habits.dates and dates.all():
-            arrays[name] = finite(column, to_days(column, habits.dates[name]))
-        elif name not in habits.dates and not (dates & strays).any():
+        strays = ~dates if name in conventions.dates else ~numerals[name].found
+        if name in conventions.dates and dates.all():
+            arrays[name] = finite(column, to_days(column, conventions.dates[name]))
+        elif name not in conventions.dates and not (dates & strays).any():
             arrays[name] = typed(column, numerals[name], spec, usual).rows
         if name not in arrays or arrays[name].type == pa.string():
-            kind = "dates" if name in habits.dates else "numbers"
+            kind = "dates" if name in conventions.dates else "numbers"
             raise InputError(
                 f"column {column.name!r} holds {kind}, but has {column.cite(strays)}; correct it or leave it blank"
             )

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from unlearnlab.data.cells import fold
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import fold
+from unlearnlab.data.tables.settings import TableData
 
 HEAD = 100  # the separator and the header are looked for in this many records
 

@@ -1,39 +1,21 @@
 """Read a user's images into the form that data takes inside a study."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from PIL import Image
-from pydantic import Field
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
-from unlearnlab._settings import Settings
-from unlearnlab.data.image_files import Album, Pixels, open_album
+from unlearnlab.data.images.column import Pixels, image_column
+from unlearnlab.data.images.files import ImageFiles, open_images
+from unlearnlab.data.images.settings import ImageData
 
 MAX_VALUES = 500_000_000  # pixels × channels, of all images together: 2 GB as a model's inputs
-
-
-class ImageData(Settings):
-    kind: Literal["images"] = "images"
-    path: Path = Field(description="Parquet in Hugging Face's layout, an .npz, or a folder with a folder per class.")
-    test_path: Path | None = Field(None, description="Images to test on, in place of split.test's share.")
-    image: str | None = Field(None, description="The column or array of images; by default image, img or images.")
-    label: str = Field("label", min_length=1, description="The column or array of classes.")
-    identity: str | None = Field(None, description="The one that says whose image it is. In a folder: `folder`.")
-    limit: int | None = Field(None, ge=1, description="At most this many images from each path, as whole identities.")
-    size: int | None = Field(None, ge=1, le=1024, description="Resize every image to this height and width.")
-
-    @property
-    def paths(self) -> dict[str, Path]:
-        return {"path": self.path} | ({"test_path": self.test_path} if self.test_path else {})
 
 
 @dataclass(frozen=True)
@@ -41,14 +23,14 @@ class Chosen:
     """The images of one path that a study takes."""
 
     key: str
-    album: Album
+    files: ImageFiles
     rows: list[int]
     labels: list[str]
     identities: list[str]
 
     def pixels(self, row: int, size: int | None) -> Pixels:
         try:
-            pixels = self.album.pixels(row)
+            pixels = self.files.pixels(row)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise self.refusal(row, f"cannot be decoded ({type(error).__name__}); replace or remove it") from None
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
@@ -56,7 +38,7 @@ class Chosen:
         return resized(pixels, size)
 
     def refusal(self, row: int, cause: str) -> InputError:
-        return InputError(f"data.{self.key}: image {self.album.names[row]} {cause}")
+        return InputError(f"data.{self.key}: image {self.files.names[row]} {cause}")
 
 
 def choose(spec: ImageData) -> list[Chosen]:
@@ -69,7 +51,7 @@ def choose(spec: ImageData) -> list[Chosen]:
     for test in parts[1:]:
         if both := set(test.identities) & set(parts[0].identities):
             raise InputError(f"data.test_path: the identity {min(both)!r} is in data.path too; keep it in one of them")
-        if unknown := set(test.labels) - set(map(_text, parts[0].album.labels)):
+        if unknown := set(test.labels) - set(map(_text, parts[0].files.labels)):
             raise InputError(f"data.test_path: the class {min(unknown)!r} is not in data.path; spell the classes alike")
     if (
         values := sum(len(each.rows) for each in parts) * parts[0].pixels(parts[0].rows[0], spec.size).size
@@ -101,31 +83,15 @@ def read_images(spec: ImageData) -> pa.Table:
     return pa.table(others).add_column(0, *image_column(images))
 
 
-def image_column(images: Sequence[Pixels]) -> tuple[pa.Field, pa.Array]:
-    shape = (*images[0].shape[:2], max(each.shape[2] for each in images))  # a grey one among colour is repeated
-    kind = np.uint8 if all(each.dtype == np.uint8 for each in images) else np.float32
-    stacked = np.stack([np.broadcast_to(each, shape).transpose(2, 0, 1) for each in images]).astype(kind, order="C")
-    about = {"shape": json.dumps(stacked.shape[1:]), "type": stacked.dtype.name}
-    field = pa.field("image", pa.binary(stacked[0].nbytes), metadata=about)
-    return field, pa.Array.from_buffers(field.type, len(images), [None, pa.py_buffer(stacked)])
-
-
-def images_of(data: pa.Table) -> NDArray[Any]:  # [rows, channels, height, width]
-    about, column = data.schema.field("image").metadata, data["image"].combine_chunks()
-    values = np.frombuffer(column.buffers()[1], about[b"type"].decode())
-    shape = json.loads(about[b"shape"])
-    return values[: (column.offset + len(column)) * int(np.prod(shape))].reshape(-1, *shape)[column.offset :]
-
-
 def _chosen(spec: ImageData, key: str, path: Path) -> Chosen:
-    album = open_album(key, path, spec.image, spec.label, spec.identity)
+    files = open_images(key, path, spec.image, spec.label, spec.identity)
     prefix = "test " if key == "test_path" else ""
-    people = [prefix + name for name in album.names] if album.identities is None else list(map(_text, album.identities))
-    labels = list(map(_text, album.labels))
+    people = [prefix + name for name in files.names] if files.identities is None else list(map(_text, files.identities))
+    labels = list(map(_text, files.labels))
     for role, values in (("label", labels), ("identity", people)):
         if "" in values:
             raise InputError(
-                f"data.{key}: image {album.names[values.index('')]} has no {role}; fill it in or remove it"
+                f"data.{key}: image {files.names[values.index('')]} has no {role}; fill it in or remove it"
             )
     # Files are often in order of class, so a limit takes people in an order of their own. A larger one only adds.
     sizes, kept, room = Counter(people), set(), spec.limit or len(people)
@@ -135,7 +101,7 @@ def _chosen(spec: ImageData, key: str, path: Path) -> Chosen:
         kept.add(name)
     if not (rows := [row for row, name in enumerate(people) if name in kept]):
         raise InputError(f"data.{key}: it gives no image; fill it, or raise data.limit past one identity's images")
-    return Chosen(key, album, rows, [labels[row] for row in rows], [people[row] for row in rows])
+    return Chosen(key, files, rows, [labels[row] for row in rows], [people[row] for row in rows])
 
 
 def _text(value: Any) -> str:

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unlearnlab.data.cells import fold
 from unlearnlab.data.dataset import levels_of
-from unlearnlab.data.suspects import Guesser, is_constant, is_row_id
-from unlearnlab.data.table import CleanTable, TableData, clean_table, objections
+from unlearnlab.data.tables.cells import fold
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.suspects import Guesser, is_constant, is_row_id
+from unlearnlab.data.tables.table import CleanTable, clean_table, objections
 
 
 @dataclass(frozen=True)

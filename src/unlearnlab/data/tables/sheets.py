@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Cells, fold
-from unlearnlab.data.choosing import choose
-from unlearnlab.data.headers import HEAD, count_titles, title_notes
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import Cells, fold
+from unlearnlab.data.tables.choosing import choose
+from unlearnlab.data.tables.headers import HEAD, count_titles, title_notes
+from unlearnlab.data.tables.settings import TableData
 
 MAX_CELLS = 50_000_000
 EXACT = 10**15  # a spreadsheet keeps 15 digits

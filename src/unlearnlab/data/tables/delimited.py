@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Cells, fold
-from unlearnlab.data.headers import HEAD, count_titles, title_notes
-from unlearnlab.data.table_settings import TableData
+from unlearnlab.data.tables.cells import Cells, fold
+from unlearnlab.data.tables.headers import HEAD, count_titles, title_notes
+from unlearnlab.data.tables.settings import TableData
 
 SEPARATORS = "\t;|,"  # the comma loses a tie, because it also stands inside numbers
 

@@ -9,24 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Cells, Column, clean, listed, matches
-from unlearnlab.data.columns import FEW, Typed, spelling_notes, type_columns
-from unlearnlab.data.formats import UNNAMED, read_cells, unnamed
-from unlearnlab.data.numerals import read_numerals
-from unlearnlab.data.table_settings import TableData
-
-__all__ = [
-    "ROUNDED",
-    "CleanTable",
-    "TableData",
-    "clean_table",
-    "identity_of",
-    "key_columns",
-    "objections",
-    "read_table",
-    "uniform_labels",
-    "without_unkeyed_rows",
-]
+from unlearnlab.data.tables.cells import Cells, Column, clean, listed, matches
+from unlearnlab.data.tables.columns import FEW, Typed, spelling_notes, type_columns
+from unlearnlab.data.tables.formats import UNNAMED, read_cells, unnamed
+from unlearnlab.data.tables.numerals import read_numerals
+from unlearnlab.data.tables.settings import TableData
 
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 5_000

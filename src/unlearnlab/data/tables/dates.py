@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.cells import Column, fold, matches
+from unlearnlab.data.tables.cells import Column, fold, matches
 
 MONTHS = {
     spelling.lower(): f"{number}"
