@@ -1,16 +1,13 @@
 from typing import Any, ClassVar, Literal, Self
 
-import torch
 from pydantic import Field, JsonValue
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, TensorDataset
 
 from unlearnlab._seeds import derive
 from unlearnlab.methods.method import Method, Request
 from unlearnlab.models import code
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import torch
 from unlearnlab.models.looped import seeded
-from unlearnlab.models.rows import Rows
 
 
 class Custom(Method):
@@ -34,28 +31,18 @@ class Custom(Method):
         return self.model_copy(update={"params": self.params | chosen})
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        datasets = [_Counted(rows) for rows in (request.retain, request.forget, request.validation)]
-        loaders = [DataLoader(each, self.batch_size, shuffle=len(each) > 0) for each in datasets]
+        from unlearnlab.methods.loaders import CountedRows  # it imports torch
+
+        datasets = [CountedRows(rows) for rows in (request.retain, request.forget, request.validation)]
+        loaders = [each.loader(self.batch_size) for each in datasets]
         model, forwarded = ensemble.module(0).train(), []
         hook = model.register_forward_hook(lambda _, __, logits: forwarded.append(len(logits)))
         function = code.load(self.function)
         with seeded(derive(ensemble.seeds[0], "custom"), everything=True):
             result = function(model, *loaders, **self.model_dump()["params"])
         hook.remove()
-        if not isinstance(result, nn.Module | None):
+        if not isinstance(result, torch.nn.Module | None):
             raise TypeError(f"{self.function} must return an nn.Module or None, not {type(result).__name__}")
         # Copies of the model carry the hook, but a new network does not; reading `.tensors` skips the loaders.
         ensemble.processed += max(sum(forwarded), sum(each.drawn for each in datasets))
         ensemble.become(model if result is None else result, request.retain.examples.classes)
-
-
-class _Counted(TensorDataset):
-    def __init__(self, rows: Rows) -> None:
-        x = rows.examples.inputs(rows.index[0])
-        super().__init__(x, torch.tensor(rows.labels[0], device=x.device))
-        self.drawn = 0
-
-    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
-        x, y = (tensor[index] for tensor in self.tensors)
-        self.drawn += y.numel()
-        return x, y

@@ -1,10 +1,9 @@
 """Distillation, for the methods that have a teacher."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.rows import Batch, Rows
 
 

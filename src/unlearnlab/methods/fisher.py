@@ -1,11 +1,11 @@
 from typing import ClassVar, Literal
 
 import numpy as np
-import torch
 from pydantic import Field
 
 from unlearnlab.methods.method import Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import torch
 
 
 class Fisher(Method):

@@ -94,7 +94,7 @@ class Method(Settings):
 
     def content(self) -> dict[str, Any]:
         """What its results depend on."""
-        return self.model_dump(mode="json", exclude={"name", "ranges"}) | {"version": self.version}
+        return self.keyed(mode="json", exclude={"name", "ranges"}) | {"version": self.version}
 
     def searched(self) -> dict[str, Range]:
         """The ranges for tuning. A setting that the study gives stays fixed, unless it also gives a range."""

@@ -1,10 +1,10 @@
 from typing import ClassVar, Literal
 
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab.methods.method import STEPPING, Method, Range, Request
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
 from unlearnlab.models.trainer import Trainer, cross_entropy

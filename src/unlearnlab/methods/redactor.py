@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab.methods.method import Request
 from unlearnlab.methods.mislabel import mislabelled
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch, Index, Rows
 from unlearnlab.models.trainer import Trainer, cross_entropy, fit

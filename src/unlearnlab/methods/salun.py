@@ -1,13 +1,12 @@
 import math
 from typing import ClassVar, Literal
 
-import torch
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab.methods.method import STEPPING, Method, Range, Request
 from unlearnlab.methods.mislabel import mislabelled
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
 from unlearnlab.models.trainer import cross_entropy, fit, gradient_of

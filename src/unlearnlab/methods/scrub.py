@@ -4,11 +4,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab.methods.distil import divergence, lessons
 from unlearnlab.methods.method import STEPPING, Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch, Rows
 from unlearnlab.models.trainer import Trainer, cross_entropy

@@ -2,15 +2,13 @@ from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab._seeds import derive
-from unlearnlab.methods.committee import Committee, checkpoint, memory_of, stacked
 from unlearnlab.methods.method import Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Examples, Index, Rows
 from unlearnlab.models.settings import Training
@@ -41,6 +39,8 @@ class Sisa(Method):
         self._fit(ensemble, request, rows, ensemble.seeds[0], {}, np.zeros(self.shards, np.int64))
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        from unlearnlab.methods.committee import memory_of
+
         memory = memory_of(ensemble.state(0))
         seed, clean = int(memory["seed"]), np.full(self.shards, self.slices)
         np.minimum.at(clean, *self.places(request.forget.examples.identity[request.forget.index[0]], seed))
@@ -58,6 +58,8 @@ class Sisa(Method):
 
     def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, memory: State, clean: Index) -> None:
         """Keep the first `clean[shard]` checkpoints of each shard, and train the rest on `rows`."""
+        from unlearnlab.methods.committee import Committee, checkpoint, stacked
+
         examples, shards = request.retain.examples, range(self.shards)
         shard_of, slice_of = self.places(examples.identity[rows], seed)
         first = [slice_of[shard_of == shard].min(initial=self.slices) for shard in shards]

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from unlearnlab._seeds import derive, stream
+from unlearnlab.models.lazy import Module, Tensor, torch
 from unlearnlab.models.looped import LoopedModule, state_of
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Batch, Index, Rows, Streams
@@ -47,10 +46,10 @@ class Ensemble:
         named = self.network.layout.views(self.weights[model].detach()) | self.buffers[model]
         return {name: value.clone() for name, value in named.items()}
 
-    def module(self, model: int) -> nn.Module:
+    def module(self, model: int) -> Module:
         return self.network.module(self.state(model))
 
-    def become(self, module: nn.Module, classes: int) -> None:
+    def become(self, module: Module, classes: int) -> None:
         """Turn an ensemble of one into `module`, whatever its architecture."""
         other = Ensemble.of(LoopedModule(module, classes), [state_of(module)], self.seeds, str(self.weights.device))
         self.network, self.weights, self.buffers = other.network, other.weights, other.buffers
@@ -85,16 +84,16 @@ class Ensemble:
         self.processed += batch.count
         return self.network.forward(self.weights, self.buffers, batch, self._noise if training else None)
 
-    @torch.no_grad()
     def predict(self, batch: Batch) -> Tensor:
-        return self.forward(batch, training=False)
+        with torch.no_grad():
+            return self.forward(batch, training=False)
 
     def logits(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, classes]
         return _per_row(self.predict, self._reading(rows), rows, rows.examples.classes)
 
-    @torch.no_grad()
     def embeddings(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, width]
-        return _per_row(partial(self.network.embed, self.weights, self.buffers), self._reading(rows), rows, 0)
+        with torch.no_grad():
+            return _per_row(partial(self.network.embed, self.weights, self.buffers), self._reading(rows), rows, 0)
 
     def accuracy(self, rows: Rows, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
         """Each model's accuracy on its rows. Only the models `among` are charged, or have a meaningful value."""
@@ -104,7 +103,6 @@ class Ensemble:
             correct += ((logits.max(2).indices == batch.y) & (batch.share > 0)).sum(1).cpu().numpy()
         return correct / np.maximum(rows.sizes, 1)
 
-    @torch.no_grad()
     def importance(self, rows: Rows) -> Tensor:  # [models, size]
         """The mean squared per-row gradient of the cross-entropy: the diagonal of the empirical Fisher."""
         total = torch.zeros_like(self.weights)

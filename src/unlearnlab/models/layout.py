@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping
 
-import torch
-from torch import Tensor
+from unlearnlab.models.lazy import Tensor, torch
 
 # Rows are padded to a multiple of this. Torch rounds differently in the scalar tail of a vectorised
 # loop, so without it a model's last bits would depend on its place in the stack.

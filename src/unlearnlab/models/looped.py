@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.func import functional_call
 
 from unlearnlab._seeds import derive
 from unlearnlab.models.layout import Layout
+from unlearnlab.models.lazy import Module, Tensor, torch
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Streams
 
@@ -32,7 +30,7 @@ def seeded(seed: int, everything: bool = False) -> Iterator[None]:
         yield
 
 
-def state_of(module: nn.Module) -> State:
+def state_of(module: Module) -> State:
     named = [*module.named_parameters(), *module.named_buffers()]
     return {name: value.detach().clone() for name, value in named}
 
@@ -40,7 +38,7 @@ def state_of(module: nn.Module) -> State:
 class LoopedModule:
     """Each model sees its real rows only, so BatchNorm never counts padding."""
 
-    def __init__(self, template: nn.Module, classes: int, build: Callable[[], nn.Module] | None = None) -> None:
+    def __init__(self, template: Module, classes: int, build: Callable[[], Module] | None = None) -> None:
         self._template, self._classes, self._build = template, classes, build
         trained = [(name, value) for name, value in template.named_parameters() if value.requires_grad]
         self.layout = Layout({name: tuple(value.shape) for name, value in trained})
@@ -58,13 +56,13 @@ class LoopedModule:
                 self._template.train(noise is not None and bool(count > 1))
                 with seeded(int(noise[model].integers(2**63)) if noise else 0):
                     own = self._call(row, buffers[model], batch.x[model, :count])
-            logits.append(nn.functional.pad(own, (0, 0, 0, rows - count)))
+            logits.append(torch.nn.functional.pad(own, (0, 0, 0, rows - count)))
         return torch.stack(logits)
 
     def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
         """The input of the last linear layer that runs on whole rows, or the logits if there is none."""
         seen: list[Tensor] = []
-        linear = [layer for layer in self._template.modules() if isinstance(layer, nn.Linear)]
+        linear = [layer for layer in self._template.modules() if isinstance(layer, torch.nn.Linear)]
         hooks = [layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])) for layer in linear]
         self._template.eval()
         embeddings = []
@@ -86,24 +84,24 @@ class LoopedModule:
             row = weights[model].detach().requires_grad_()
             for x, y in zip(batch.x[model, :count], batch.y[model, :count], strict=True):
                 with torch.enable_grad():
-                    loss = nn.functional.cross_entropy(self._call(row, buffers[model], x[None]), y[None])
+                    loss = torch.nn.functional.cross_entropy(self._call(row, buffers[model], x[None]), y[None])
                 total[model] += torch.autograd.grad(loss, row)[0].square()
         return total
 
-    def module(self, state: State) -> nn.Module:
+    def module(self, state: State) -> Module:
         module = copy.deepcopy(self._template)
         for name, value in [*module.named_parameters(), *module.named_buffers()]:
             value.data = state[name].clone()
         return module
 
     def _call(self, row: Tensor, buffers: State, x: Tensor) -> Tensor:
-        logits = functional_call(self._template, self.layout.views(row) | buffers, (x,))
-        if not isinstance(logits, Tensor) or logits.shape != (len(x), self._classes):
-            got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        logits = torch.func.functional_call(self._template, self.layout.views(row) | buffers, (x,))
+        if not torch.is_tensor(logits) or logits.shape != (len(x), self._classes):
+            got = list(logits.shape) if torch.is_tensor(logits) else type(logits).__name__
             raise ValueError(f"the module must give logits of shape {[len(x), self._classes]}, but gave {got}")
         return logits.float()
 
-    def _reset_copy(self) -> nn.Module:
+    def _reset_copy(self) -> Module:
         module = copy.deepcopy(self._template)
         for layer in module.modules():
             if callable(reset := getattr(layer, "reset_parameters", None)):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from torch import Tensor, nn
-
 from unlearnlab.models.layout import Layout
+from unlearnlab.models.lazy import Module, Tensor
 from unlearnlab.models.rows import Batch, Streams
 
 State = dict[str, Tensor]
@@ -28,5 +27,5 @@ class Network(Protocol):
     def squared_gradients(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
         """The square of each row's own cross-entropy gradient, summed over rows: [models, size]."""
 
-    def module(self, state: State) -> nn.Module:
+    def module(self, state: State) -> Module:
         """One model as plain PyTorch."""

@@ -3,12 +3,11 @@
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor
 
 from unlearnlab._settings import Settings
+from unlearnlab.models.lazy import Tensor, torch
 
 _ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -35,12 +34,13 @@ class Optimizer:
     """Torch's fused kernels, given one flat row per model, so that a model left out is not touched at all."""
 
     def __init__(self, weights: Tensor, settings: Descent, trainable: Tensor | None = None) -> None:
-        self._weights, self._settings, self._trainable = weights, settings, trainable
+        self._weights = weights.detach()
+        self._settings = settings
+        self._trainable = trainable
         self._steps = weights.new_zeros(len(weights))
         state = [weights.detach(), torch.zeros_like(weights), torch.zeros_like(weights), self._steps]
         self._state = list(zip(*state, strict=True))  # per model: weights, two moments, step count
 
-    @torch.no_grad()
     def step(self, gradient: Tensor, active: NDArray[np.bool_], progress: NDArray[np.float64]) -> None:
         """Move the `active` models. The others keep their weights, moments and step counts."""
         settings = self._settings

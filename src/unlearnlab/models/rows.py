@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from unlearnlab.data.encode import Encoded
+from unlearnlab.models.lazy import Tensor, torch
 
 Index = NDArray[np.int64]
 Streams = Sequence[np.random.Generator]

@@ -5,14 +5,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, JsonValue
-from torch import nn
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.encode import Features
 from unlearnlab.models import code
 from unlearnlab.models.cnn import cnn
+from unlearnlab.models.lazy import Module, torch
 from unlearnlab.models.looped import LoopedModule, seeded
-from unlearnlab.models.mlp import StackedMlp
 from unlearnlab.models.network import Network
 from unlearnlab.models.optimizers import Descent
 
@@ -35,11 +34,13 @@ class Mlp(Training):
         return [self.width] * (_LINEAR_LAYERS[self.size] - 1) if self.hidden is None else self.hidden
 
     def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
+        from unlearnlab.models.mlp import StackedMlp  # it imports torch
+
         return StackedMlp([int(np.prod(features)), *self.widths, classes], flattens=isinstance(features, tuple))
 
     def content(self) -> dict[str, Any]:
         """What the weights depend on."""
-        return self.model_dump(exclude={"size", "width"}) | {"hidden": self.widths}
+        return self.keyed(exclude={"size", "width"}) | {"hidden": self.widths}
 
 
 class Cnn(Training):
@@ -52,7 +53,7 @@ class Cnn(Training):
             return LoopedModule(cnn(features, classes).to(device), classes, partial(cnn, features, classes))
 
     def content(self) -> dict[str, Any]:
-        return self.model_dump()
+        return self.keyed()
 
 
 class CustomModel(Training):
@@ -63,9 +64,9 @@ class CustomModel(Training):
     def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
         factory = code.load(self.factory)
 
-        def build() -> nn.Module:
+        def build() -> Module:
             module = factory(features, classes, **self.params)
-            if not isinstance(module, nn.Module):
+            if not isinstance(module, torch.nn.Module):
                 raise InputError(f"{self.factory} must return an nn.Module, not {type(module).__name__}")
             return module
 
@@ -73,7 +74,7 @@ class CustomModel(Training):
             return LoopedModule(build().to(device), classes, build)
 
     def content(self) -> dict[str, Any]:
-        return self.model_dump() | {"factory": code.fingerprint(self.factory)}
+        return self.keyed() | {"factory": code.fingerprint(self.factory)}
 
 
 Model = Annotated[Mlp | Cnn | CustomModel, Field(discriminator="kind")]

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.optimizers import Descent, Optimizer
 from unlearnlab.models.rows import Batch, Rows
 

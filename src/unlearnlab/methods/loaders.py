@@ -1,0 +1,24 @@
+"""One model's rows, as the data loaders that a user's method takes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, TensorDataset
+
+from unlearnlab.models.rows import Rows
+
+
+class CountedRows(TensorDataset):
+    def __init__(self, rows: Rows) -> None:
+        x = rows.examples.inputs(rows.index[0])
+        super().__init__(x, torch.tensor(rows.labels[0], device=x.device))
+        self.drawn = 0
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        x, y = (tensor[index] for tensor in self.tensors)
+        self.drawn += y.numel()
+        return x, y
+
+    def loader(self, batch_size: int) -> DataLoader[tuple[Tensor, ...]]:
+        return DataLoader(self, batch_size, shuffle=len(self) > 0)
