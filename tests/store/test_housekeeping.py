@@ -11,7 +11,6 @@ from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
-from mlflow.entities import ViewType
 
 import unlearnlab
 from unlearnlab.cli import main
@@ -216,12 +215,13 @@ def test_mlflow_loses_the_study_with_its_files_and_takes_it_again(home, capsys):
     theirs = client.create_run(client.get_experiment_by_name("plain").experiment_id).info.run_id
     client.delete_run(theirs)  # in the user's own trash
     assert main(["remove", NAME]) == 0 and "its 4 MLflow runs" in capsys.readouterr().out
-    assert {each.name for each in client.search_experiments(ViewType.ALL)} == {"Default", "plain"}
+    assert {each.name for each in client.search_experiments()} == {"Default", "plain"}
     assert not list(home.path.glob(f"mlflow/artifacts/{first}"))
     assert len(list(home.path.glob("mlflow/**/index.html"))) == 1
     _, again = mirror(home, stored, page)
     assert again != first and {each.path for each in client.list_artifacts(again)} == {"index.html", "study.json"}
     assert main(["remove", "plain"]) == 0
-    left = client.search_runs([client.get_experiment_by_name("plain").experiment_id], run_view_type=ViewType.ALL)
+    client.restore_run(theirs)
+    left = client.search_runs([client.get_experiment_by_name("plain").experiment_id])
     assert [run.info.run_id for run in left] == [theirs]
     assert not len(unlearnlab.query("from runs"))

@@ -1,14 +1,14 @@
 """A home's size, and removing studies from it."""
 
-import os
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import suggestion
 from unlearnlab.report.files import files_of_report, remove_report
-from unlearnlab.store import claims
+from unlearnlab.store import claims, record
+from unlearnlab.store.artifacts import DamagedError
 from unlearnlab.store.home import Home
 from unlearnlab.store.keys import slug
 from unlearnlab.study.holdings import Holder, Holdings
@@ -45,7 +45,8 @@ class Removal:
 
 
 def usage(home: Home) -> Usage:
-    holdings, studies = Holdings(home.store), []
+    holdings = Holdings(home.store)
+    studies = []
     for study in (each for each in holdings.studies.values() if each.runs):
         own = holdings.own(study)
         size = holdings.size([*own, *study.runs]) + _report_size(home, study)
@@ -66,7 +67,8 @@ def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = F
     with nullcontext() if dry_run or not store.exists else claims.removing(store):
         holdings = Holdings(store)
         study = None if name is None else _named(home, holdings, name)
-        choice, runs = choose(holdings, study, unused), [*study.remains, *study.runs] if study else []
+        choice = choose(holdings, study, unused)
+        runs = [*study.remains, *study.runs] if study else []
         size = holdings.size({*choice.keys, *runs}) + (_report_size(home, study) if study else 0)
         removal = Removal(len(study.runs) if study else 0, len(choice.keys), size, len(choice.spared))
         if dry_run:
@@ -74,7 +76,7 @@ def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = F
         _delete(holdings, choice.keys)
         if study:
             remove_report(_report(home, study))
-            removal = replace(removal, mlflow_runs=_unmirror(home, study.name))
+            removal = replace(removal, mlflow_runs=_unmirror(home, study))
         _delete(holdings, runs)
     return removal
 
@@ -99,15 +101,19 @@ def _delete(holdings: Holdings, keys: list[str]) -> None:
             holdings.store.delete(file.path)
 
 
-def _unmirror(home: Home, study: str) -> int:
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (home.path / "mlflow" / "mlflow.db").exists():
+def _unmirror(home: Home, study: Holder) -> int:
+    if home.mlflow_database and not home.mlflow_database.exists():
         return 0
     from unlearnlab.store.mirror import unmirror
 
+    contents = set()
+    for key in () if home.has_own_mlflow else study.runs:
+        with suppress(DamagedError):
+            contents.add(record.load(home.store, key).content)
     try:
-        return unmirror(home, study)
-    except Exception as error:
-        raise OSError(f"MLflow failed ({error}); once it works, the same command goes on from here") from error
+        return unmirror(home, study.name, contents)
+    except OSError as error:
+        raise OSError(f"{error}; once it works, the same command goes on from here") from error
 
 
 def _report(home: Home, study: Holder) -> Path:

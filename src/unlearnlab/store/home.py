@@ -45,15 +45,35 @@ class Home:
 
     @property
     def tracking_uri(self) -> str:
-        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(self.folder('mlflow') / 'mlflow.db'))}"
+        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(self.path / 'mlflow' / 'mlflow.db'))}"
+
+    @property
+    def mlflow_database(self) -> Path | None:
+        """The file of the MLflow in use, if that is a SQLite database."""
+        if not self.tracking_uri.startswith("sqlite:///"):
+            return None
+        return Path(unquote(self.tracking_uri.removeprefix("sqlite:///"))).resolve()
+
+    @property
+    def has_own_mlflow(self) -> bool:
+        """Whether the MLflow in use is the database in this home, and so moves with it."""
+        return self.mlflow_database == (self.path / "mlflow" / "mlflow.db").resolve()
+
+    @property
+    def mlflow_files(self) -> Path:
+        return self.path / "mlflow" / "artifacts"
+
+    @property
+    def mlflow_address(self) -> str:
+        """The tracking address without a password."""
+        if database := self.mlflow_database:
+            return f"sqlite:///{database}"
+        return re.sub(r"//[^/]*@", "//", self.tracking_uri).rstrip("/")
 
     @property
     def registry(self) -> str:
-        """MLflow's address without a password, and with the folder that holds a local store's models."""
-        address = re.sub(r"//[^/]*@", "//", self.tracking_uri).rstrip("/")
-        if not address.startswith("sqlite:///"):
-            return address
-        return f"sqlite:///{Path(unquote(address.removeprefix('sqlite:///'))).resolve()} (with the home {self.path})"
+        """MLflow's address, with the folder that holds a local store's models."""
+        return self.mlflow_address + (f" (with the home {self.path})" if self.mlflow_database else "")
 
     @property
     def served(self) -> Served | None:
@@ -62,8 +82,8 @@ class Home:
     @property
     def mlflow_page(self) -> str:
         """The address of MLflow's UI, or the one that `serve` would give it."""
-        if self.registry.startswith("http"):
-            return self.registry
+        if self.tracking_uri.startswith("http"):
+            return self.mlflow_address
         return found.mlflow if (found := self.served) else "http://127.0.0.1:5000"
 
     def services(self) -> list[str]:

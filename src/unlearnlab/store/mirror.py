@@ -1,29 +1,30 @@
 """MLflow's copy of a record, for browsing. Nothing reads it back, and it can be made again at any time."""
 
 import json
-import logging
 import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from unlearnlab.store.home import Home
-from unlearnlab.store.keys import slug
+from unlearnlab.store.keys import digest, slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
-from unlearnlab.store.tracking import files_of
+from unlearnlab.store.tracking import files_of, lock, opened
 
 _KEY = "unlearnlab.content"
+_PARENT = "mlflow.parentRunId"
+_LONGEST = 250  # characters in the name of a run, a metric or a parameter
+_AUDIT_SECTIONS = {"audit": "value", "low": "low", "high": "high"}  # a section of MLflow's metrics → the view's column
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
 
@@ -32,36 +33,58 @@ def mirror(home: Home, record: Record, report: Path, drawn: Callable[[], object]
 
     `drawn` waits until the report is written.
     """
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database, or a run, races
-        client = MlflowClient(home.tracking_uri)
+    with opened(home) as client, lock(home):
         experiment = experiment_of(client, home, record.study)
-        for earlier in client.search_runs([experiment], f"tags.`{_KEY}` = '{record.content}'", max_results=50_000):
-            if "mlflow.parentRunId" not in earlier.data.tags and earlier.info.status == "FINISHED":
-                return experiment, str(earlier.info.run_id)
-            if (
-                client.get_run(earlier.data.tags.get("mlflow.parentRunId", earlier.info.run_id)).info.status
-                == "RUNNING"
-            ):
-                client.delete_run(earlier.info.run_id)  # left by a process that died while it logged
-        tags = {_KEY: record.content, "mlflow.note.content": record.description}
-        created = client.create_run(experiment, tags=tags, run_name=record.study).info
-        parent, files = created.run_id, files_of(home, created.artifact_uri)
-        versions = {f"version.{name}": version for name, version in record.versions.items()}
-        _log(client, parent, _shared(record) | versions, {}, [])
-        for name, params, own_tags, numbers in _children(record):
-            links = {_KEY: record.content, "mlflow.parentRunId": parent}
-            child = client.create_run(experiment, tags=links, run_name=name).info.run_id
-            _log(client, child, params, own_tags, numbers)
-            client.set_terminated(child, "FAILED" if "failure" in own_tags else "FINISHED")
-        drawn()
-        with TemporaryDirectory() as folder:
-            settings = {cell.label or record.study: cell.settings for cell in record.cells}
-            (study := Path(folder, "study.json")).write_text(json.dumps(settings, indent=2))
-            for path in (study, report):
-                files.log_artifact(str(path))
-        client.set_terminated(parent)
-    return experiment, str(parent)
+        same = f"tags.`{_KEY}` = '{record.content}'"
+        earlier = _runs(client, experiment, same, ViewType.ACTIVE_ONLY)
+        parent = next((run for run in earlier if _PARENT not in run.data.tags and run.info.status == "FINISHED"), None)
+        if parent is None:
+            for run in earlier:  # left by a process that died while it logged or removed them
+                client.delete_run(run.info.run_id)
+            parent = _log_runs(client, experiment, record)
+        files = files_of(home, parent.info.artifact_uri)
+        if report.name not in [each.path for each in files.list_artifacts()]:
+            drawn()
+            with TemporaryDirectory() as folder:
+                study = Path(folder, "study.json")
+                study.write_text(
+                    json.dumps({cell.label or record.study: cell.settings for cell in record.cells}, indent=2)
+                )
+                files.log_artifact(str(study))
+            files.log_artifact(str(report))
+        if parent.info.status != "FINISHED":
+            client.set_terminated(parent.info.run_id)
+    return experiment, str(parent.info.run_id)
+
+
+def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
+    """Delete a study's runs with their files, and its experiment unless that holds more. Returns their number.
+
+    In an MLflow that others may share, a run is the study's only if it shows one of these records' `contents`.
+    MLflow keeps the rows of what is deleted until its own `mlflow gc`.
+    """
+    with opened(home) as client, lock(home):
+        if not (experiment := client.get_experiment_by_name(study)):
+            return 0
+        number = experiment.experiment_id
+        runs = _runs(client, number, "", ViewType.ALL)
+        mirrored = [run for run in runs if _KEY in run.data.tags]
+        ours = [run for run in mirrored if home.has_own_mlflow or run.data.tags[_KEY] in contents]
+        for run in sorted(
+            ours, key=lambda run: _PARENT in run.data.tags
+        ):  # parents first: each vouches for its children
+            if run.info.lifecycle_stage == "active":
+                client.delete_run(run.info.run_id)
+            if _PARENT not in run.data.tags and (files := files_of(home, run.info.artifact_uri)).list_artifacts():
+                files.delete_artifacts()
+                for place in (run.info.run_id, f"{number}/{run.info.run_id}"):  # its emptied folder, if in this home
+                    with suppress(OSError):
+                        (home.mlflow_files / place).rmdir()
+        deletable = experiment.lifecycle_stage == "active" and number != "0"  # the default experiment always stays
+        if deletable and ours and len(ours) == len(runs) and not _holds_more_than_runs(client, number):
+            client.rename_experiment(number, f"removed {slug(study)} {number}")  # which frees the name
+            client.delete_experiment(number)
+    return sum(run.info.lifecycle_stage == "active" for run in ours)
 
 
 def experiment_of(client: MlflowClient, home: Home, name: str) -> str:
@@ -69,9 +92,36 @@ def experiment_of(client: MlflowClient, home: Home, name: str) -> str:
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
-    local = home.tracking_uri.startswith("sqlite:")  # a server chooses the place itself
-    place = (home.folder("mlflow") / "artifacts").as_uri() if local else None
+    place = home.mlflow_files.as_uri() if home.mlflow_database else None  # a server chooses the place itself
     return client.create_experiment(name, place, {"mlflow.experimentKind": "custom_model_development"})
+
+
+def _runs(client: MlflowClient, experiment: str, condition: str, view: int) -> list[Run]:
+    page = client.search_runs([experiment], condition, view)
+    runs = list(page)
+    while page.token:
+        page = client.search_runs([experiment], condition, view, page_token=page.token)
+        runs += page
+    return runs
+
+
+def _holds_more_than_runs(client: MlflowClient, experiment: str) -> bool:
+    traces = client.search_traces(locations=[experiment], max_results=1, include_spans=False)
+    return bool(traces or client.search_logged_models([experiment], max_results=1))
+
+
+def _log_runs(client: MlflowClient, experiment: str, record: Record) -> Run:
+    """Returns the parent run, which is not yet marked as finished."""
+    tags = {_KEY: record.content, "mlflow.note.content": _text(record.description)}
+    parent = client.create_run(experiment, tags=tags, run_name=_run_name(record.study))
+    versions = {f"version.{name}": version for name, version in record.versions.items()}
+    _log(client, parent.info.run_id, _shared(record) | versions, {}, [])
+    links = {_KEY: record.content, _PARENT: parent.info.run_id}
+    for name, params, own_tags, numbers in _children(record):
+        child = client.create_run(experiment, tags=dict(links), run_name=_run_name(name)).info.run_id
+        _log(client, child, params, own_tags, numbers)
+        client.set_terminated(child, "FAILED" if "failure" in own_tags else "FINISHED")
+    return parent
 
 
 def _shared(record: Record) -> dict[str, Any]:
@@ -82,7 +132,8 @@ def _shared(record: Record) -> dict[str, Any]:
 
 
 def _children(record: Record) -> Iterator[tuple[str, dict[str, Any], dict[str, str], _Numbers]]:
-    numbers, tags = _numbers(record), defaultdict[tuple[str, str], dict[str, str]](dict)
+    numbers = _numbers(record)
+    tags: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for row in record.rows("verdicts"):
         tags[row["cell"], row["method"]] |= {key: row[key] for key in ("verdict", "utility", "reason")}
     for row in record.rows("failures"):
@@ -109,12 +160,9 @@ def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:
         numbers[row["cell"], row["method"]].append((f"by_seed/{row['metric']}", row["value"], row["seed"]))
     for row in record.rows("audits"):
         name = "{attack}_{level}_{metric}".format(**row)
-        ends = [(f"{section}/{name}", row[column], 0) for section, column in _AUDIT_SECTIONS]
+        ends = [(f"{section}/{name}", row[column], 0) for section, column in _AUDIT_SECTIONS.items()]
         numbers[row["cell"], row["method"]] += ends
     return numbers
-
-
-_AUDIT_SECTIONS = (("audit", "value"), ("low", "low"), ("high", "high"))
 
 
 def _log(client: MlflowClient, run: str, params: dict[str, Any], tags: dict[str, str], numbers: _Numbers) -> None:
@@ -141,44 +189,13 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _name(text: str) -> str:
     """One name that MLflow dislikes would reject the whole batch."""
-    return re.sub(r"[^\w ./-]|\.{2,}|/{2,}|[./]$", "_", text)[:250]
+    return re.sub(r"[^\w ./-]|\.{2,}|/{2,}|[./]$", "_", text)[:_LONGEST]
 
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else json.dumps(value))[:5000]
 
 
-def unmirror(home: Home, study: str) -> int:
-    """Delete a study's runs with their files, and its experiment unless that holds other runs. Returns their number."""
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    with FileLock(home.folder("mlflow") / "mirror.lock"):
-        client, retired, count = MlflowClient(home.tracking_uri), f"removed {slug(study)} ", 0
-        backend = client._tracking_client.store  # as `mlflow gc` uses it, which would empty all of the user's trash
-        for experiment in client.search_experiments(ViewType.ALL, max_results=50_000):
-            number = experiment.experiment_id
-            if experiment.name not in (study, retired + number):
-                continue
-            runs = list(page := client.search_runs([number], run_view_type=ViewType.ALL))
-            while page.token:
-                runs += (page := client.search_runs([number], run_view_type=ViewType.ALL, page_token=page.token))
-            ours = [run.info for run in runs if _KEY in run.data.tags]
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(number)
-            whole = len(ours) == len(runs) and number != "0"  # MLflow's default experiment cannot be deleted
-            if whole:  # renamed first, so that a new run never meets half of the old
-                client.rename_experiment(number, retired + number)
-            for run in ours:
-                client.delete_run(run.run_id)
-                if (files := files_of(home, run.artifact_uri)).list_artifacts():
-                    files.delete_artifacts()
-                for place in (run.run_id, f"{number}/{run.run_id}"):  # its emptied folder, if that is in this home
-                    with suppress(OSError):
-                        (home.path / "mlflow" / "artifacts" / place).rmdir()
-                if hasattr(backend, "_hard_delete_run"):  # a server keeps the rows until its own `mlflow gc`
-                    backend._hard_delete_run(run.run_id)
-            if whole:
-                client.delete_experiment(number)
-            if whole and hasattr(backend, "_hard_delete_experiment"):
-                backend._hard_delete_experiment(number)
-            count += len(ours)
-    return count
+def _run_name(text: str) -> str:
+    """A name that is too long keeps a digest of the whole, so that two cells are still told apart."""
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 12]}... {digest(text.encode())[:8]}"

@@ -9,8 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -19,6 +17,7 @@ from unlearnlab._errors import InputError
 from unlearnlab.erasure.vault import digest_of, files_in
 from unlearnlab.store.home import Home
 from unlearnlab.store.mirror import experiment_of
+from unlearnlab.store.tracking import opened
 
 ALIAS = "production"
 _SERVICE, _RELEASE = "unlearnlab.service", "unlearnlab.release"
@@ -30,8 +29,8 @@ class Registry:
         self._home, self._name, self._service = home, name, service
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database races
-            self._client = MlflowClient(home.tracking_uri, home.tracking_uri)
+        with opened(home) as client:
+            self._client = client
 
     def check_name(self) -> None:
         if self._client.search_registered_models(f"name = '{self._name}'"):

@@ -1,14 +1,89 @@
-"""MLflow's server on a home's store, and reaching a run's files from either side of it."""
+"""Reaching the MLflow of a home: its client, its files and its server."""
 
+import logging
 import os
 import re
-from typing import Any
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from filelock import FileLock
 
+from unlearnlab._environment import environment, without_proxy
+from unlearnlab._files import drafted
 from unlearnlab.store.home import Home
+from unlearnlab.store.mlflow_repairs import repair
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 _PROXY = "mlflow-artifacts:"
+_IN_A_HOME = re.compile(r"file://.*/mlflow/artifacts(/[0-9a-f]{32}/artifacts(/.*)?)")
+_DEFAULTS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # MLflow's own seven take four minutes
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # a kept connection would outlive a move or a deletion of its file
+}
+_FIRST_REQUEST = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+
+
+class MlflowError(OSError):
+    """MLflow could not be reached, or refused. The message is one line."""
+
+
+@contextmanager
+def opened(home: Home) -> Iterator["MlflowClient"]:
+    """A client for tracking and the registry. A failure of MLflow within the block becomes an `MlflowError`."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    first_request = _unless_set(_FIRST_REQUEST)
+    logger = logging.getLogger("mlflow")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # it logs a traceback before it raises
+    try:
+        with environment(_unless_set(_DEFAULTS) | without_proxy()):
+            with lock(home):
+                _prepare(home)
+                client = MlflowClient(home.tracking_uri, home.tracking_uri)
+            with environment(first_request):
+                client.search_experiments(max_results=1)
+            yield client
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
+        raise MlflowError(f"MLflow at {home.mlflow_address} failed ({_cause(error)})") from error
+    finally:
+        logger.setLevel(level)
+
+
+def lock(home: Home) -> FileLock:
+    """Creating the database, or a run that must exist only once, races."""
+    return FileLock(home.folder("mlflow") / "mirror.lock")
+
+
+def address_in(home: Home, address: str) -> str:
+    """Where this home finds the files that MLflow has at `address`, which may name a home's earlier place.
+
+    An experiment keeps the kind of address that its first writer gave it: a path if that opened the database, and
+    the proxy's if it came through `serve`. Both are one folder, which each writer must reach in its own way.
+    """
+    root = _PROXY if home.tracking_uri.startswith("http") else home.mlflow_files.as_uri()
+    if found := _IN_A_HOME.fullmatch(address):
+        return root + found[1]
+    return address.replace(_PROXY, root, 1)
+
+
+def files_of(home: Home, address: str) -> Any:
+    """MLflow's repository of the files at an address that it has stored."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    try:
+        return get_artifact_repository(address_in(home, address), home.tracking_uri)
+    except ModuleNotFoundError as error:
+        raise MlflowError(f"MLflow keeps its files at {address}, which needs `pip install {error.name}`") from error
 
 
 def server_app(home: Home, protected: bool) -> Any:
@@ -22,26 +97,37 @@ def server_app(home: Home, protected: bool) -> Any:
         constants.BACKEND_STORE_URI_ENV_VAR: home.tracking_uri,
         constants.REGISTRY_STORE_URI_ENV_VAR: home.tracking_uri,
         constants.ARTIFACT_ROOT_ENV_VAR: f"{_PROXY}/",
-        constants.ARTIFACTS_DESTINATION_ENV_VAR: (home.folder("mlflow") / "artifacts").as_uri(),
+        constants.ARTIFACTS_DESTINATION_ENV_VAR: home.mlflow_files.as_uri(),
         constants.SERVE_ARTIFACTS_ENV_VAR: "true",
     }
-    with FileLock(home.folder("mlflow") / "mirror.lock"):  # creating the database races
+    with opened(home):
         handlers.initialize_backend_stores(home.tracking_uri, home.tracking_uri, f"{_PROXY}/")
     from mlflow.server.fastapi_app import app
 
     return app
 
 
-def files_of(home: Home, address: str) -> Any:
-    """The repository of a run's artifact address.
+def _prepare(home: Home) -> None:
+    """Repair the home's own database, or create it whole or not at all. Any other is left to MLflow."""
+    from mlflow import MlflowClient
 
-    An experiment keeps the kind of address that its first writer gave it: a path if that opened the database, and
-    the proxy's if it came through `serve`. Both are one folder, which each writer must reach in its own way.
-    """
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    database = home.mlflow_database
+    if database and home.has_own_mlflow and not repair(database, home.mlflow_files.as_uri()):
+        for leftover in database.parent.glob(f"{database.name}[.-]*"):
+            if leftover.name.endswith((".partial", "-journal")):
+                leftover.unlink()
+        with drafted(database, durable=True) as draft:
+            MlflowClient(f"sqlite:///{quote(str(draft))}").search_experiments(max_results=1)
 
-    if not home.tracking_uri.startswith("http"):
-        address = address.replace(_PROXY, (home.folder("mlflow") / "artifacts").as_uri(), 1)
-    elif ours := re.fullmatch(r"file://.*/mlflow/artifacts(/\w+/artifacts)", address):
-        address = _PROXY + ours[1]
-    return get_artifact_repository(address, home.tracking_uri)
+
+def _unless_set(values: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in values.items() if name not in os.environ}
+
+
+def _cause(error: BaseException) -> str:
+    """The first line of the innermost error, without any password in an address."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, KeyboardInterrupt):  # Ctrl-C makes a migration fail in its turn
+        raise error
+    return re.sub(r"//[^/ ]*@", "//", str(error).strip().partition("\n")[0])[:200]
