@@ -77,6 +77,16 @@ class Ensemble:
             self.weights[model] = other.weights[model]
             self.buffers[model] = {name: value.clone() for name, value in other.buffers[model].items()}
 
+    def changed_from(self, states: Sequence[State]) -> NDArray[np.bool_]:
+        """For each model, whether any weight or buffer differs from that in its earlier state."""
+
+        def differ(now: State, then: State) -> bool:
+            return now.keys() != then.keys() or not all(
+                now[name].equal(then[name].to(now[name].device)) for name in now
+            )
+
+        return np.array([differ(self.state(model), state) for model, state in enumerate(states)])
+
     def streams(self, *purpose: str | int) -> Streams:
         return [stream(seed, *purpose) for seed in self.seeds]
 
