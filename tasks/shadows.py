@@ -1,15 +1,15 @@
 """The steps of the shadow attack: fitting one, ranking Full's training points, and judging a model."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from unlearnlab.audit.arrays import Floats, Ints
-from unlearnlab.audit.shadow import ShadowAttack
+from unlearnlab.audit.shadow import ShadowAttack, shadow_attacks
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.trainer import fit
 from unlearnlab.store.artifacts import Store, parquet
 from unlearnlab.study.recipe import Recipe
 from unlearnlab.tasks.made import Made
@@ -21,11 +21,11 @@ from unlearnlab.tasks.stack import Stack, attempted, stacks
 def shadow(store: Store, recipes: Sequence[Recipe]) -> Iterator[Made]:
     """A shadow model trains on half of retain and validation, so it never sees a forgotten or a test identity."""
     for stack in stacks(store, recipes):
-        yield from attempted(stack, _trained, _fitted)
+        yield from attempted(stack, Stack.fresh, _fitted)
 
 
 def attack_of(store: Store, key: str) -> ShadowAttack:
-    return ShadowAttack(np.array(json.loads(store.read(key, "attack.json"))))
+    return ShadowAttack(np.array(json.loads(store.read(key, "attack.json"))), store.manifest(key).facts["processed"])
 
 
 def confidences(store: Store, shadows: Sequence[str], logits: Floats, labels: Ints) -> Floats:  # [attacks, rows]
@@ -61,20 +61,13 @@ def shadow_mia(store: Store, recipe: Recipe) -> Made:
     return Made({"shadow_confidence": float(forget.mean()), "shadow_detected": detected, "shadow_accuracy": accuracy})
 
 
-def _trained(stack: Stack) -> Ensemble:
-    ensemble = stack.fresh()
-    fit(ensemble, stack.rows("members"), stack.training.epochs, stack.training)
-    return ensemble
-
-
-def _fitted(stack: Stack, ensemble: Ensemble, seconds: float) -> list[Made]:
-    processed, pool, members = ensemble.processed.tolist(), stack.rows("pool"), stack.rows("members")
-    made = []
-    for i, logits in enumerate(ensemble.logits(pool)):
-        if not np.isfinite(logits).all():
-            made.append(Made(failure=f"its shadow model failed: {DIVERGED}"))
-            continue
-        attack = ShadowAttack.fit(logits, pool.labels[i], np.isin(pool.index[i], members.index[i]))
-        files = {"attack.json": json.dumps(attack.weights.tolist()).encode()}
-        made.append(Made({"processed": processed[i]}, files, seconds * processed[i] / sum(processed)))
-    return made
+def _fitted(stack: Stack, shadows: Ensemble, seconds: float) -> list[Made]:
+    start = time.perf_counter()
+    attacks = shadow_attacks(shadows, stack.rows("pool"), stack.rows("members"), stack.training)
+    shares = (time.perf_counter() - start) * shadows.processed / shadows.processed.sum()
+    return [
+        Made({"processed": attack.processed}, {"attack.json": json.dumps(attack.weights.tolist()).encode()}, share)
+        if attack
+        else Made(failure=f"its shadow model failed: {DIVERGED}")
+        for attack, share in zip(attacks, shares.tolist(), strict=True)
+    ]

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import unlearnlab
+from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.methods.redactor import Redactor
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.looped import LoopedModule, state_of
@@ -115,4 +116,16 @@ def test_a_point_that_does_not_flip_is_reported(lab, tiny, computed, tmp_path):
         unlearnlab.unlearn(lab.full().module(0), lab.tensors("retain"), lab.tensors("forget"), "class_clown", **timid)
     record = computed(tiny(methods=[{"kind": "class_clown", **timid}]), tmp_path)
     assert "class_clown did not redact" in record.cells[0].notes[0]
-    assert {"redacted", "cost_of_attack"} <= {row["metric"] for row in record.rows("metrics")}
+    metrics = {row["metric"]: row["value"] for row in record.rows("metrics") if row["method"] == "class_clown"}
+    assert "redacted" in metrics
+    assert 0.4 < metrics["cost_of_attack"] < metrics["cost"] < 1.5
+
+
+def test_its_cost_includes_the_shadow_model(lab):
+    def cost(shadow_rows):
+        model = lab.full()
+        attack = ShadowAttack(np.column_stack([np.eye(3), np.full(3, -0.5)]), shadow_rows)
+        lab.method("class_clown", max_epochs=1).unlearn(model, replace(lab.request([0]), attacks=[attack]))
+        return model.processed[0]
+
+    assert cost(1000) == cost(0) + 1000

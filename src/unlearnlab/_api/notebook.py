@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive, stream
 from unlearnlab._settings import Settings
-from unlearnlab.audit.shadow import ShadowAttack, shadow_members
+from unlearnlab.audit.shadow import ShadowAttack, shadow_attacks, shadow_members
 from unlearnlab.data.encode import Encoded
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Request
@@ -24,7 +24,6 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.looped import LoopedModule, state_of
 from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.models.settings import Training
-from unlearnlab.models.trainer import fit
 from unlearnlab.study.errors import validated
 
 Data = Dataset[Any] | tuple[Any, Any]
@@ -80,8 +79,10 @@ def _shadow_attack(request: Request, seed: int) -> ShadowAttack:
     pool = request.retain + request.validation
     member = shadow_members(pool.index[0], stream(seed, "shadow"))
     shadow = Ensemble.fresh(request.network, [derive(seed, "shadow")], str(pool.examples.device))
-    fit(shadow, pool.picked([np.flatnonzero(member)]), request.training.epochs, request.training)
-    return ShadowAttack.fit(shadow.logits(pool)[0], pool.labels[0], member)
+    (attack,) = shadow_attacks(shadow, pool, pool.picked([np.flatnonzero(member)]), request.training)
+    if attack is None:
+        raise FloatingPointError("the shadow model diverged; lower the learning rate in `training`")
+    return attack
 
 
 def _tensors(name: str, data: Data) -> tuple[Tensor, Tensor]:

@@ -19,6 +19,7 @@ class ClassClown(Redacting, Method):
         "together": Range(choices=["identity", "all"]),
         "max_drop": Range(choices=[0.03, None]),
     }
+    version: ClassVar[int] = 2
 
     kind: Literal["class_clown"] = "class_clown"
 
@@ -33,3 +34,4 @@ class ClassClown(Redacting, Method):
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         for _ in Redactor(self, ensemble, request).work():
             pass
+        ensemble.processed += getattr(request.attacks[0], "processed", 0)  # the cost of the attack's shadow model

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from unlearnlab.models.trainer import Trainer, cross_entropy, fit
 
 
 class Redacting(Descent):
+    redactor_version: ClassVar[int] = 1  # raise it, and `ClassClown.version`, when a change alters a redaction
+
     lr: float = Field(1e-4, gt=0, description="Learning rate. Each redaction has a fresh optimiser.")
     batch_size: int = Field(32, ge=1, le=65_536, description="The most points in one step, besides their true rows.")
     true_points: int = Field(10, ge=0, le=10_000, description="Retained rows of its class that go with each point.")

@@ -12,7 +12,6 @@ import numpy as np
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
 from unlearnlab.audit.settings import Audit
-from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.store.keys import digest_of
@@ -121,7 +120,8 @@ class _CellPlanner:
         if redaction.remove:
             points = {"redaction": redaction.model_dump(include={"points", "choose"}), "choice": seed}
             inputs["remove"] = self._on_full("remove", full, points | {"seed": derive(seed, "remove")}, **inputs)
-        settings = {"redaction": redaction.model_dump(), "choice": seed, "method_version": ClassClown.version}
+        version = redaction.method.redactor_version
+        settings = {"redaction": redaction.model_dump(), "choice": seed, "method_version": version}
         judges = self._judges(data.split, redaction.attacks)
         return self._on_full("redact", full, settings, shadow=stop, judges=judges, **inputs)
 
