@@ -38,7 +38,7 @@ def sample(store: Store, recipe: Recipe) -> Made:
 def load(store: Store, recipe: Recipe) -> Made:
     if recipe.settings["data"]["kind"] == "images":
         return _load_images(recipe)
-    spec = TableData.model_validate(recipe.settings["data"] | recipe.given)
+    spec = TableData.model_validate(recipe.given["data"])
     if digest(content := bytes_of(spec)) != recipe.settings["file"]:
         raise InputError(f"data.path: {spec.path} changed while the study was starting; run it again")
     table = read_table(spec, content)
@@ -47,7 +47,7 @@ def load(store: Store, recipe: Recipe) -> Made:
 
 
 def _load_images(recipe: Recipe) -> Made:
-    spec = ImageData.model_validate(recipe.settings["data"] | recipe.given)
+    spec = ImageData.model_validate(recipe.given["data"])
     images = read_images(spec)
     if digest_of_images(spec) != recipe.settings["file"]:
         raise InputError(f"data.path: {spec.path} changed while the study was starting; run it again")

@@ -104,3 +104,10 @@ def test_refusals(tmp_path, folder):
     refused("dog/cut.png cannot be decoded", path=folder)
     (folder / "cat").rename(folder / "Train")
     refused("one of its folders", path=folder)
+
+
+def test_the_key_names_pillow_only_where_it_decodes_or_resizes(folder, tmp_path):
+    arrays = npz(tmp_path / "pets.npz")
+    assert "pillow" not in ImageData(path=arrays).content()
+    for settings in ({"path": folder}, {"path": arrays, "size": 4}, {"path": arrays, "test_path": folder}):
+        assert ImageData(**settings).content()["pillow"] == Image.__version__

@@ -49,6 +49,22 @@ def test_every_setting_has_an_option_that_messages_name(visits, capsys):
     assert "--date-order" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("options", "classes"),
+    [
+        (["--no-header", "--bins", "2"], {"under 30": 2, "30 and over": 2}),
+        (["--header", "false", "--bins", "15,"], {"under 15": 1, "15 and over": 3}),
+        (["--no-header", "--bins", "15, 35"], {"under 15": 1, "15 to under 35": 2, "35 and over": 1}),
+    ],
+)
+def test_bins_and_a_pattern_on_numbered_columns(tmp_path, capsys, options, classes):
+    (tmp_path / "t.csv").write_text("309_1,1,10\n309_12,2,20\n310_1,1,30\n310_2,2,40\n")
+    people = ["--id", "1", "--identity-pattern", r"(\d+)_"]
+    assert main(["inspect", str(tmp_path / "t.csv"), "--label", "3", "--format", "json", *people, *options]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["people"], found["classes"]) == (2, classes)
+
+
 def test_text_cannot_steer_the_terminal(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("\x1b[2Jx,y\n\x1b[31mred,\x1b[0ma\n\x1b[31mred,b\n")
     assert main(["inspect", str(tmp_path / "t.csv"), "--label", "y"]) == 0

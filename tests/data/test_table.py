@@ -172,6 +172,62 @@ def test_a_label_is_the_same_with_a_decimal_comma() -> None:
     assert read("x;y\n1;0,5\n2;1,0\n").label.to_pylist() == ["0.5", "1"]
 
 
+def test_columns_are_numbered_where_there_is_no_header() -> None:
+    table = read("Visits\n" + ROWS.replace(",", ";"), header=False, label=6, identity=1)
+    assert table.features.to_pydict() == dict(zip("2345", FEATURES.values(), strict=True))
+    assert read("x,y\nb,c\n", header=False, columns=["x", "y"]).label.to_pylist() == ["y", "c"]
+
+
+def test_equal_copies_of_a_column_count_once_and_others_are_numbered() -> None:
+    table = read("x,y,x,x,x (2),y,x\n1,a, 1,3,5,a,3\n2,b,2,4,6,b,4\n")
+    assert table.features.to_pydict() == {"x": [1, 2], "x (3)": [3, 4], "x (2)": [5, 6]}
+    assert "Column 'x' is repeated with other values. Column 4 is read as 'x (3)'." in table.notes
+
+
+def labelled(values: list[Any]) -> str:
+    return "x;y\n" + "".join(f"0,5;{value}\n" for value in values)
+
+
+def test_a_count_of_bins_makes_classes_of_equal_size() -> None:
+    table = read(labelled([f"{i * i},5" for i in range(90)]), bins=3)
+    assert table.label.to_pylist() == ["under 900.5"] * 30 + ["900.5 to under 3600.5"] * 30 + ["3600.5 and over"] * 30
+    assert table.features.column_names == ["x"]
+
+
+def test_equal_values_share_a_bin() -> None:
+    table = read(labelled([0] * 8 + [1, 2]), bins=3)
+    assert table.label.to_pylist() == ["under 1"] * 8 + ["1 and over"] * 2
+    assert "makes 2" in table.notes[0]
+
+
+def test_a_value_on_an_edge_is_in_the_bin_above() -> None:
+    table = read(labelled([-3, "1,499", "1,500", "?", 65]), bins=[1.5, 65])
+    assert table.label.to_pylist() == ["under 1.5", "under 1.5", "1.5 to under 65", "65 and over"]
+
+
+@pytest.mark.parametrize("pattern", [r"(\d+)_", "^[^_]+", r"^(.*)_(?:\d+)$"])
+def test_a_pattern_takes_the_person_from_a_longer_id(pattern: str) -> None:
+    table = read("id,x,y\n309_12,1,a\n3091_2,2,b\n309_1,3,b\n", identity="id", identity_pattern=pattern)
+    assert table.identity == pa.array(["309", "3091", "309"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"bins": 1}, "greater than or equal to 2"),
+        ({"bins": [2, 1]}, "edges that rise"),
+        ({"bins": []}, "edges that rise"),
+        ({"identity": "id", "identity_pattern": "("}, "not a regular expression"),
+        ({"identity": "id", "identity_pattern": "(a)(b)"}, "2 groups"),
+        ({"identity_pattern": "a"}, "needs data.identity"),
+        ({"columns": ["x", "x", "y"]}, "more than one column is named 'x'"),
+    ],
+)
+def test_settings_that_are_refused(settings: dict[str, Any], message: str) -> None:
+    with pytest.raises(ValidationError, match=message):
+        read(CSV, **settings)
+
+
 @pytest.mark.parametrize(
     ("content", "note"),
     [
@@ -195,7 +251,15 @@ REFUSED = [
     (CSV, {"identity": "y"}, "data.identity: 'y' is also the label"),
     (ROWS, {}, "data.label: .*set data.columns"),
     (ROWS, {"columns": ["x", "y"]}, "data.columns: line 1 .* 6 cells"),
-    ("x,x,y\n1,2,a\n", {}, "data.path: more than one column is named 'x'"),
+    (ROWS + "1,2\n", {"header": False, "label": "6"}, "line 4 .* 2 cells, but most lines have 6"),
+    (CSV, {"header": False, "label": "6"}, "'1' holds numbers, but has 'id' on line 1"),
+    (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x02\x08", {}, "data.path: .*binary file of an unknown format"),
+    (b"SQLite format 3\0\x10\0\x01\x01" + bytes(80), {"encoding": "latin-1"}, "data.path: .*a binary file"),
+    ("x,y\nМосква,ก\nΑθήνα,b\n".encode("utf-16"), {}, "data.encoding: .*not utf-8 text"),
+    (CSV, {"bins": 2}, "data.bins: the label must be a number, .*'a' on line 2"),
+    ("x,y\n1,5\n2,6\n", {"bins": [7]}, "data.bins: every row is 'under 7'"),
+    ("x,y\n1,5\n2,5\n", {"bins": 2}, "data.bins: the label is 5 in every row"),
+    (CSV, {"identity": "id", "identity_pattern": "0(.)"}, "data.identity_pattern: .*no person in '7' on line 3"),
     ("x,y\n1,a\n2,a\n", {}, "data.label: .*only one class"),
     ("x,y\n" + "".join(f"1,{i % 30}.5\n" for i in range(300)), {}, "data.label: .*continuous"),
     ("x,y\n1,a\n2,b\n", {"drop": ["x"]}, "data.drop: no feature is left"),

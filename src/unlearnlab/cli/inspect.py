@@ -15,13 +15,16 @@ PURPOSE = "Show how a table is read, and warn of suspect columns. Nothing is sta
 LIST = "A,B,..."
 OPTIONS = {
     "label": ("COLUMN", "the column that holds each row's class"),
+    "bins": ("N|A,B,...", "make classes of a numeric label: how many of equal size, or the edges between them"),
     "identity": ("COLUMN", "the column that says whose row it is"),
+    "identity_pattern": ("REGEX", r"takes the person from a longer id, as '(\d+)_' takes 309 from 309_12"),
     "drop": (LIST, "columns to leave out"),
+    "header": ("true|false", "with false, or --no-header, the columns are named by position, from 1"),
     "columns": (LIST, "names for the columns of a file that has no header"),
     "text": (LIST, "columns to read as categories"),
     "missing": (LIST, "more values that mean missing"),
     "not_missing": (LIST, "values that are real, such as NA"),
-    "member": ("NAME", "the file to read in a zip archive"),
+    "member": ("NAME", "the file to read in an archive"),
     "sheet": ("NAME", "the sheet to read in a workbook"),
     "encoding": ("NAME", "such as cp1252 or utf-16 (default: utf-8)"),
     "separator": ("CHARACTER", "the character between cells, or `tab`"),
@@ -38,6 +41,10 @@ def add_options(parser: ArgumentParser) -> None:
             parser.add_argument(_flag(key), metavar=shape, help=purpose, action="extend", type=_items)
         else:
             parser.add_argument(_flag(key), metavar=shape, help=purpose, required=key == "label")
+    parser.add_argument("--no-header", dest="header", action="store_const", const=False, help=SUPPRESS)
+    # Abbreviations that newer options would make ambiguous.
+    parser.add_argument(*("--identity"[:end] for end in range(3, 10)), dest="identity", help=SUPPRESS)
+    parser.add_argument("--n", "--no", dest="not_missing", action="extend", type=_items, help=SUPPRESS)
     parser.add_argument("--format", choices=("table", "json"), default="table")
     parser.add_argument("--home", default=SUPPRESS, help=SUPPRESS)  # unused, but a script may give it to every command
     parser.set_defaults(action=inspect)
@@ -49,6 +56,8 @@ def inspect(options: Namespace) -> None:
     from unlearnlab._api import inspecting
 
     settings = {key: value for key in OPTIONS if (value := getattr(options, key)) is not None}
+    if options.bins and not options.bins.isdecimal():
+        settings["bins"] = list(filter(None, _items(options.bins)))
     try:
         found = inspecting.inspect(options.path, **settings)
     except InputError as error:

@@ -10,10 +10,11 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.tables.archives import ZIP, unpack
+from unlearnlab.data.tables.archives import unpack
 from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.data.tables.sheets import open_sheet
+from unlearnlab.data.tables.sheets import WORKBOOKS, open_sheet
+from unlearnlab.data.tables.signatures import format_of
 from unlearnlab.data.tables.table import ROUNDED
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
@@ -77,7 +78,7 @@ def _records(path: Path, column: str) -> list[list[str]]:
     spec = TableData(path=path, label=column)
     try:
         content, notes = unpack(path.read_bytes(), spec)
-        sheet = open_sheet(content, spec) if content.startswith(ZIP) else None
+        sheet = open_sheet(content, spec) if format_of(content) in WORKBOOKS else None
         text = "" if sheet else content.decode("utf-8-sig")
     except InputError as error:
         raise InputError(f"--file: {error}") from None

@@ -84,8 +84,9 @@ class _CellPlanner:
         data, split = self._study.data, {"split": self._study.split.model_dump(), "seed": seed}
         spec = data.model_dump(mode="json", exclude={"fixed_dataset"})
         if not isinstance(data, SyntheticData):
-            paths: dict[str, Any] = {key: spec[key] for key in ("path", "test_path") if key in spec}
-            table = self._add(Recipe("load", {"data": data.content(), "file": self._source.digest}, given=paths))
+            table = self._add(
+                Recipe("load", {"data": data.content(), "file": self._source.digest}, given={"data": spec})
+            )
             split |= {"reserve": reserve, "spare": self._first if tuning else None}
             return Data(None, table, self._add(Recipe("split", split, {"table": table})))
         # Tuning draws other people, and from the same Gaussians where the evaluation has only one set.

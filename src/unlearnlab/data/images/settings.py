@@ -1,5 +1,6 @@
 """The settings of a user's images."""
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,4 +25,8 @@ class ImageData(Settings):
 
     def content(self) -> dict[str, Any]:
         """What decides the images that the files give, for a cache key. The files count by their bytes, not paths."""
-        return self.model_dump(mode="json", exclude={"path", "test_path"})
+        settings = self.keyed(mode="json", exclude={"path", "test_path"})
+        arrays = all(path.suffix.lower() == ".npz" and not path.is_dir() for path in self.paths.values())
+        return (
+            settings if arrays and not self.size else settings | {"pillow": version("pillow")}
+        )  # it decodes and resizes

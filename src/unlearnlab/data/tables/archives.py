@@ -1,78 +1,93 @@
-"""Take a table out of a gzip file or a zip archive, in memory and within a limit."""
+"""Take a table out of a compressed file or an archive, in memory and within a limit."""
 
+import bz2
 import gzip
 import io
 import lzma
 import re
+import tarfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import Any
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.choosing import choose
 from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.signatures import format_of
 
 MAX_UNPACKED = 1_000_000_000  # bytes
-DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError)
-ZIP, GZIP, PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
-PAPERS = r"(?i)(readme|licen[cs]e|index)(\.txt)?|.*\.(md|rst|names|pdf|docx?|html?|json|ya?ml|xml|png|jpe?g|py|r)"
+DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, OSError, EOFError)
+DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+DOCUMENTS = r"(?i)(readme|licen[cs]e|index)(\.txt)?|.*\.(md|rst|names|pdf|docx?|html?|json|ya?ml|xml|png|jpe?g|py|r)"
 
 
 def unpack(content: bytes, spec: TableData) -> tuple[bytes, list[str]]:
     """The table's own bytes, and a note if there was a choice. A workbook is a zip too, and comes back whole."""
-    content, notes = _gunzip(content, spec), list[str]()
+    content = _decompressed(content, spec)
     try:
-        if opened := content.startswith(ZIP) and not _is_workbook(content, spec):
-            content, notes = _member(zipfile.ZipFile(io.BytesIO(content)), spec)
-            content = _gunzip(content, spec)
-            if content.startswith(ZIP) and not _is_workbook(content, spec):
-                raise InputError(f"data.path: {spec.path} holds a zip archive inside a zip archive. Unzip it once.")
+        if not _is_archive(content, spec):
+            if spec.member:
+                raise InputError(f"data.member: {spec.path} is not an archive, so it has none. Remove the setting.")
+            return content, []
+        member, notes = _member(content, spec)
+        member = _decompressed(member, spec)
+        if _is_archive(member, spec):
+            raise InputError(f"data.path: {spec.path} holds an archive inside an archive. Unpack it once.")
     except DAMAGE as error:
-        raise InputError(f"data.path: {spec.path} is a damaged zip or xlsx file ({error}). Copy it again.") from None
+        kind = "tar" if format_of(content) == "tar" else "zip or xlsx"
+        raise InputError(f"data.path: {spec.path} is a damaged {kind} file ({error}). Copy it again.") from None
     except RuntimeError:  # zipfile's answer both to a password and to a compression that it lacks
         raise InputError(
             f"data.path: {spec.path} has a password, or a compression such as Deflate64. Unzip it first."
         ) from None
-    if spec.member and not opened:
-        raise InputError(f"data.member: {spec.path} is not a zip archive, so it has no members. Remove the setting.")
-    return content, notes
+    return member, notes
 
 
-def _gunzip(content: bytes, spec: TableData) -> bytes:
-    if not content.startswith(GZIP):
+def _decompressed(content: bytes, spec: TableData) -> bytes:
+    if (kind := format_of(content)) not in DECOMPRESSORS:
         return content
     try:
-        file = gzip.GzipFile(fileobj=io.BytesIO(content))
-        size = file.seek(MAX_UNPACKED + 1)  # gzip states no size to trust, and seeking keeps nothing in memory
+        file = DECOMPRESSORS[kind](io.BytesIO(content))
+        size = file.seek(MAX_UNPACKED + 1)  # the file states no size to trust, and seeking keeps nothing in memory
     except DAMAGE as error:
-        raise InputError(f"data.path: {spec.path} is a damaged gzip file ({error}). Copy it again.") from None
+        raise InputError(f"data.path: {spec.path} is a damaged {kind} file ({error}). Copy it again.") from None
     _check_size(size, spec)
-    file.rewind()
-    return file.read()
+    file.seek(0)
+    return bytes(file.read())
 
 
-def _is_workbook(content: bytes, spec: TableData) -> bool:
+def _is_archive(content: bytes, spec: TableData) -> bool:
+    if (kind := format_of(content)) != "zip":
+        return kind == "tar"
     archive = zipfile.ZipFile(io.BytesIO(content))
-    if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        return False
-    _check_size(sum(each.file_size for each in archive.infolist()), spec)
-    return True
+    if is_workbook := bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist())):
+        _check_size(sum(each.file_size for each in archive.infolist()), spec)
+    return not is_workbook
 
 
-def _member(archive: zipfile.ZipFile, spec: TableData) -> tuple[bytes, list[str]]:
-    files = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.[^/.]|__MACOSX/|~\$)", name)]
-    tables = [name for name in files if not re.fullmatch(PAPERS, PurePosixPath(name).name)]
-    name, notes = choose("member", files, tables, lambda name: _may_have_label(archive, name, spec), spec)
-    _check_size(size := archive.getinfo(name).file_size, spec)
-    with archive.open(name) as file:
-        return file.read(size), notes
+def _member(content: bytes, spec: TableData) -> tuple[bytes, list[str]]:
+    sizes, opened = _listing(content)
+    files = [name for name in sizes if not re.search(r"/$|(^|/)(\.[^/.]|__MACOSX/|~\$)", name)]
+    tables = [name for name in files if not re.fullmatch(DOCUMENTS, PurePosixPath(name).name)]
+    name, notes = choose("member", files, tables, lambda name: _may_have_label(opened(name).read(1 << 20), spec), spec)
+    _check_size(sizes[name], spec)
+    return opened(name).read(sizes[name]), notes
 
 
-def _may_have_label(archive: zipfile.ZipFile, name: str, spec: TableData) -> bool:
-    with archive.open(name) as file:
-        start = file.read(1 << 20)
-    if start.startswith((ZIP, GZIP, PARQUET)):
+def _listing(content: bytes) -> tuple[dict[str, int], Callable[[str], Any]]:
+    """The size of each file in an archive, and a function that opens one."""
+    if format_of(content) == "tar":
+        tar = tarfile.TarFile(fileobj=io.BytesIO(content))
+        return {each.name: each.size for each in tar if each.isfile()}, tar.extractfile
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    return {each.filename: each.file_size for each in archive.infolist()}, archive.open
+
+
+def _may_have_label(start: bytes, spec: TableData) -> bool:
+    if format_of(start) != "text":
         return True
     return bool(re.search(rf"(?<!\w){re.escape(fold(spec.label))}(?!\w)", fold(start.decode(spec.encoding, "replace"))))
 

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 
+NO_HEADER = "If it has no header, set data.columns to name them, or data.header to false to number them."
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -37,7 +39,7 @@ class Cells:
         if not found:
             spellings = {fold(other): other for other in self.names}
             close = difflib.get_close_matches(fold(name), spellings, n=1)
-            hint = f"Did you mean {spellings[close[0]]!r}?" if close else "If it has no header, set data.columns."
+            hint = f"Did you mean {spellings[close[0]]!r}?" if close else NO_HEADER
             raise InputError(
                 f"{key}: the table has no column {name!r}. {hint} Its columns are {listed(self.names, 60)}."
             )
@@ -72,7 +74,8 @@ class Column:
 
 def clean(cells: Cells, position: int, missing: Collection[str]) -> Column:
     """One column as trimmed text, with its missing values marked."""
-    name, raw = cells.names[position], cells.columns[position]
+    name = cells.names[position]
+    raw = cells.columns[position]
     try:
         encoded = raw.cast(pa.string()).dictionary_encode()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -23,7 +23,7 @@ def choose(
         return _named(key, wanted, names, spec), []
     if len(tables) == 1:
         return tables[0], []
-    labelled = [] if spec.columns or len(tables) > MAX_SEARCHED else list(filter(has_label, tables))
+    labelled = [] if spec.columns or not spec.header or len(tables) > MAX_SEARCHED else list(filter(has_label, tables))
     if len(labelled) == 1:
         return labelled[0], [f"Read the {key} {labelled[0]!r}, the only one of {len(tables)} that has {spec.label!r}."]
     if not names:

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.tables.cells import Cells, fold
-from unlearnlab.data.tables.headers import HEAD, count_titles, title_notes
+from unlearnlab.data.tables.headers import HEAD, count_titles, header_of, title_notes
 from unlearnlab.data.tables.settings import TableData
 
 SEPARATORS = "\t;|,"  # the comma loses a tie, because it also stands inside numbers
 
 
-def read_delimited(content: bytes, spec: TableData) -> Cells:
-    text = _decode(content, spec)
+def read_delimited(text: str, spec: TableData) -> Cells:
     separator = spec.separator or max(SEPARATORS, key=lambda candidate: _fit(text, candidate, spec))
     records, lines = _split(text, separator)
     head = [[cell.strip() for cell in record] for record in records[:HEAD].to_pylist()]
@@ -31,29 +30,12 @@ def read_delimited(content: bytes, spec: TableData) -> Cells:
             f"{head[0][0][:60]!r}. Set data.separator to the character between cells."
         )
     titles = count_titles(head, spec)
-    names = list(spec.columns or head[titles])
-    has_header = [fold(name) for name in names] == [fold(cell) for cell in head[titles]]
+    usual_width = Counter(map(len, head[titles:])).most_common(1)[0][0]
+    names, has_header = header_of(head[titles], usual_width, spec)
     start = titles + has_header
     columns = _columns(records[start:], lines[start:], names, spec)
     notes = title_notes(titles, "line", lines[titles])
     return Cells(names[: len(columns)], columns, lines[start:], "line", separator, notes)
-
-
-def _decode(content: bytes, spec: TableData) -> str:
-    try:
-        text = content.decode(spec.encoding)
-    except UnicodeError as error:
-        raise InputError(
-            f"data.encoding: {spec.path} is not {spec.encoding} text ({error}). Save it as UTF-8, or set "
-            "data.encoding: Windows programs often write cp1252 or utf-16."
-        ) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"data.encoding: line {line} of {spec.path} holds a NUL character, which text does not. Remove it or, "
-            "if every line has them, set data.encoding, probably to utf-16-le."
-        )
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _fit(text: str, separator: str, spec: TableData) -> tuple[bool, int]:
@@ -64,7 +46,7 @@ def _fit(text: str, separator: str, spec: TableData) -> tuple[bool, int]:
     if spec.columns:
         expected = any(len(row) == len(spec.columns) for row in rows)
     else:
-        expected = any(fold(spec.label) in map(fold, row) for row in rows)
+        expected = spec.header and any(fold(spec.label) in map(fold, row) for row in rows)
     return expected, max(Counter(map(len, rows)).values(), default=0)
 
 
@@ -80,7 +62,9 @@ def _split(text: str, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
 
 def _split_quoted(text: str, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    records, lines, line = [], [], 1
+    records = []
+    lines = []
+    line = 1
     try:
         for record in reader:
             if any(map(str.strip, record)):
@@ -109,11 +93,13 @@ def _columns(records: pa.Array, lines: NDArray[np.int64], names: list[str], spec
     ragged[pc.list_parent_indices(surplus).filter(filled).to_numpy()] = True
     if ragged.any():
         row = int(ragged.argmax())
-        key, source = ("data.columns", "data.columns") if spec.columns else ("data.path", "the header")
+        key = "data.columns" if spec.columns else "data.path"
+        source = "data.columns names" if spec.columns else "the header names" if spec.header else "most lines have"
         raise InputError(
             f"{key}: line {lines[row]} of {spec.path}, which starts {records[row][0].as_py()[:30]!r}, has "
-            f"{widths[row]} cells, but {source} names {width} columns. Mend or delete that line, quote any cell "
+            f"{widths[row]} cells, but {source} {width} columns. Mend or delete that line, quote any cell "
             "that holds the separator, or set data.separator."
         )
-    cells, starts = records.flatten(), np.cumsum(widths) - widths
+    cells = records.flatten()
+    starts = np.cumsum(widths) - widths
     return [cells.take(starts + i) for i in range(width)]

@@ -1,48 +1,38 @@
-"""Tell a file's format from its first bytes, and read its cells."""
+"""Give a file to the reader of its format, and give each column a name of its own."""
 
+import codecs
 import re
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.tables.archives import PARQUET, ZIP, unpack
-from unlearnlab.data.tables.cells import Cells, listed
+from unlearnlab.data.tables.archives import unpack
+from unlearnlab.data.tables.arff import read_arff
+from unlearnlab.data.tables.cells import Cells
 from unlearnlab.data.tables.delimited import read_delimited
+from unlearnlab.data.tables.json_rows import read_json
+from unlearnlab.data.tables.parquet import read_parquet
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.data.tables.sheets import read_sheet
+from unlearnlab.data.tables.sheets import WORKBOOKS, read_sheet
+from unlearnlab.data.tables.signatures import format_of
+from unlearnlab.data.tables.statistical import PROGRAMS, read_statistical
 
-MAX_PARQUET_CELLS = 500_000_000
-UNNAMED = r"unnamed \d+"
-UNREADABLE = {
-    rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx without a password, or as CSV",
-    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\(\xb5/\xfd|Rar!\x1a|.{257}ustar[ \0]": "not packed with zip or gzip. Unpack it",
-}
+UNNAMED = r"unnamed \d+"  # what settings and messages call a column whose header cell is blank
+ARFF = re.compile(r"\s*(%.*\s*)*+@relation\s", re.IGNORECASE)
+JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+# A format's revision counts in cache keys. Raise it when a correction changes what a file of that format gives.
+REVISIONS = {"zip": 2, "arff": 2, "json": 2}  # once unpacked, a zip is a workbook
 
 
 def read_cells(spec: TableData, content: bytes | None) -> Cells:
     content, notes = unpack(bytes_of(spec) if content is None else content, spec)
-    cells = _reader(content, spec)(content, spec)
+    cells = _read(content, spec)
     if not len(cells.places):
         raise InputError(f"data.path: {spec.path} has a header but no rows. Point it at a table with rows.")
-    names = [name.strip() for name in cells.names]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        key = "data.columns" if spec.columns else "data.path"
-        raise InputError(
-            f"{key}: more than one column is named {listed(repeated)}. Give each its own name"
-            + ("." if spec.columns else " or, if the file has no header, set data.columns.")
-        )
-    return replace(cells, names=[name or unnamed(i) for i, name in enumerate(names)], notes=(*notes, *cells.notes))
-
-
-def unnamed(position: int) -> str:
-    """What settings and messages call a column whose header cell is blank."""
-    return f"unnamed {position + 1}"
+    return _named_apart(replace(cells, notes=(*notes, *cells.notes)))
 
 
 def bytes_of(spec: TableData) -> bytes:
@@ -51,44 +41,99 @@ def bytes_of(spec: TableData) -> bytes:
     except OSError as error:
         raise InputError(
             f"data.path: cannot read {spec.path} ({error.strerror}). "
-            "Give the path of a CSV, Parquet or xlsx file; in a study it is relative to the study file."
+            "Give the path of a table, such as a CSV or xlsx file; in a study it is relative to the study file."
         ) from None
 
 
-def _reader(content: bytes, spec: TableData) -> Callable[[bytes, TableData], Cells]:
-    if content.startswith(ZIP):
-        return read_sheet
-    for start, problem in UNREADABLE.items():
-        if re.match(start, content, re.DOTALL):
-            raise InputError(f"data.path: {spec.path} is {problem}.")
+def reader_revision(spec: TableData) -> int:
+    """The revision of the reader of this file's format, which is 1 until that reader is corrected."""
+    found = spec.path.stat() if spec.path.is_file() else None
+    return _revision(spec, found and (found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _revision(spec: TableData, file_state: object) -> int:
+    """Cached, since a plan asks once for each seed and cell, and unpacking may take seconds."""
+    content, _ = unpack(bytes_of(spec), spec)
+    if (kind := format_of(content)) == "text":
+        kind = _text_format(content[: 1 << 20].decode(spec.encoding, "replace").lstrip("\ufeff"))
+    return REVISIONS.get(kind, 1)
+
+
+def _read(content: bytes, spec: TableData) -> Cells:
+    kind = format_of(content)
+    if kind in WORKBOOKS:
+        return read_sheet(content, spec)
     if spec.sheet:
-        raise InputError(f"data.sheet: {spec.path} is not an xlsx workbook, so it has no sheets. Remove the setting.")
-    is_parquet = content.startswith(PARQUET + b"\x15") or (content[:4] == content[-4:] == PARQUET)
-    return _read_parquet if is_parquet else read_delimited
+        raise InputError(f"data.sheet: {spec.path} is not a workbook, so it has no sheets. Remove the setting.")
+    if kind == "parquet":
+        return read_parquet(content, spec)
+    if kind in PROGRAMS:
+        return read_statistical(content, kind, spec)
+    if kind != "text":
+        raise InputError(f"data.path: {spec.path} is packed in a way that cannot be read. Unpack it first.")
+    text = _decode(content, spec)
+    return {"arff": read_arff, "json": read_json, "delimited": read_delimited}[_text_format(text)](text, spec)
 
 
-def _read_parquet(content: bytes, spec: TableData) -> Cells:
+def _text_format(text: str) -> str:
+    return "arff" if ARFF.match(text) else "json" if JSON.match(text) else "delimited"
+
+
+def _decode(content: bytes, spec: TableData) -> str:
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        if (size := file.metadata.num_rows * file.metadata.num_columns) > MAX_PARQUET_CELLS:
-            raise InputError(
-                f"data.path: {spec.path} has {size:,} cells, and the limit is {MAX_PARQUET_CELLS:,}. "
-                "Save fewer rows or columns."
-            )
-        table = file.read()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"data.path: {spec.path} is a damaged Parquet file ({error}). Copy it again.") from None
-    # pandas stores its row numbers as a column; they are not an attribute of anyone.
-    table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-    columns = [_whole(column.combine_chunks()) for column in table.columns]
-    numbers = [i for i, each in enumerate(columns) if pa.types.is_floating(each.type) or pa.types.is_decimal(each.type)]
-    return Cells(table.column_names, columns, np.arange(1, table.num_rows + 1), "row", numbers=frozenset(numbers))
+        text = content.decode(spec.encoding)
+    except UnicodeError as error:
+        _refuse_binary(content, spec)
+        raise InputError(
+            f"data.encoding: {spec.path} is not {spec.encoding} text ({error}). Save it as UTF-8, or set "
+            "data.encoding: Windows programs often write cp1252 or utf-16."
+        ) from None
+    if "\0" in text:
+        _refuse_binary(content, spec)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"data.encoding: line {line} of {spec.path} holds a NUL character, which text does not. Remove it or, "
+            "if every line has them, set data.encoding, probably to utf-16-le."
+        )
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _whole(column: pa.Array) -> pa.Array:
-    """pandas stores whole numbers with a gap as floats, and a long id must not be spelt 1.2345678901e+10."""
-    if column.type != pa.float64():
-        return column
-    filled = pc.if_else(pc.is_nan(column), None, column)
-    exact = pc.and_(pc.equal(pc.trunc(filled), filled), pc.less(pc.abs(filled), 2.0**53))
-    return filled.cast(pa.int64()) if pc.all(exact).as_py() else column
+def _refuse_binary(content: bytes, spec: TableData) -> None:
+    """Text has hardly any control characters, and no run of zeros in its first line."""
+    controls = set(content[: 1 << 16]) & {*range(1, 9), *range(14, 26)}
+    if (len(controls) > 2 or bytes(4) in content[:64]) and not content.startswith((codecs.BOM_LE, codecs.BOM_BE)):
+        raise InputError(
+            f"data.path: {spec.path} is a binary file of an unknown format. Save the table as CSV, Parquet or xlsx."
+        ) from None
+
+
+def _named_apart(cells: Cells) -> Cells:
+    """Equal copies of a column count once, and unequal ones are numbered."""
+    names = [name.strip() or f"unnamed {i}" for i, name in enumerate(cells.names, start=1)]
+    notes = list(cells.notes)
+    kept: dict[str, int] = {}  # each final name's position in the file
+    for position, name in enumerate(names):
+        own = name
+        number = 1
+        while own in kept or (own != name and own in names):
+            if own in kept and _same(cells.columns[kept[own]], cells.columns[position]):
+                notes.append(f"Column {own!r} is repeated with the same values, and counts once.")
+                break
+            number += 1
+            own = f"{name} ({number})"
+        else:
+            kept[own] = position
+            if own != name:
+                notes.append(
+                    f"Column {name!r} is repeated with other values. Column {position + 1} is read as {own!r}."
+                )
+    columns = [cells.columns[position] for position in kept.values()]
+    numbers = frozenset(i for i, position in enumerate(kept.values()) if position in cells.numbers)
+    return replace(cells, names=list(kept), columns=columns, numbers=numbers, notes=tuple(notes))
+
+
+def _same(one: pa.Array, other: pa.Array) -> bool:
+    if one.type == other.type and one.type in (pa.string(), pa.large_string()):
+        return bool(pc.utf8_trim_whitespace(one).equals(pc.utf8_trim_whitespace(other)))
+    return bool(one.equals(other))

@@ -10,7 +10,17 @@ HEAD = 100  # the separator and the header are looked for in this many records
 
 def count_titles(head: list[list[str]], spec: TableData) -> int:
     """How many of the first records, none of them empty, stand above the table."""
-    return _find_first_row(head, spec.columns) if spec.columns else _find_header(head, spec.label)
+    if spec.header and not spec.columns:
+        return _find_header(head, spec.label)
+    # With no header to go by, only a record with a single cell filled counts as a title.
+    width = len(spec.columns or head[-1])
+    return next((i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == width == 2), 0)
+
+
+def header_of(first: list[str], width: int, spec: TableData) -> tuple[list[str], bool]:
+    """The names of a table's `width` columns, and whether its `first` record is a header and not a row."""
+    names = list(spec.columns or (first if spec.header else map(str, range(1, width + 1))))
+    return names, spec.header and list(map(fold, names)) == list(map(fold, first))
 
 
 def title_notes(titles: int, unit: str, place: int) -> tuple[str, ...]:
@@ -32,8 +42,3 @@ def _find_header(head: list[list[str]], label: str) -> int:
     likely = max(2, usual - 1)
     first = next((i for i, record in enumerate(head) if _filled(record) >= likely), full)
     return max(trusted, key=lambda i: min(_filled(head[i]), likely), default=first)
-
-
-def _find_first_row(head: list[list[str]], names: tuple[str, ...]) -> int:
-    """With no header to go by, only a record with a single cell filled counts as a title."""
-    return next((i for i, record in enumerate(head) if _filled(record) > 1 or len(record) == len(names) == 2), 0)

@@ -8,13 +8,21 @@ from pydantic import Field
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import Settings
+from unlearnlab.data.tables.bins import binned
 from unlearnlab.data.tables.cells import Cells, Column, clean
 from unlearnlab.data.tables.columns import finite, typed
 from unlearnlab.data.tables.dates import find_dates, to_days
 from unlearnlab.data.tables.formats import read_cells
 from unlearnlab.data.tables.numerals import file_mark, numerals_of
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.data.tables.table import CleanTable, identity_of, key_columns, uniform_labels, without_unkeyed_rows
+from unlearnlab.data.tables.table import (
+    CleanTable,
+    clean_table,
+    key_columns,
+    people_of,
+    uniform_labels,
+    without_unkeyed_rows,
+)
 
 
 class Conventions(Settings):
@@ -22,23 +30,31 @@ class Conventions(Settings):
 
     decimal: str | None = None
     dates: dict[str, str] = Field({}, description="Each date column's order.")
+    edges: tuple[float, ...] = Field((), description="Those between the classes, where the label is binned.")
 
     @classmethod
     def of(cls, spec: TableData, schema: pa.Schema) -> "Conventions":
         cells = read_cells(spec, None)
         cells = without_unkeyed_rows(cells, key_columns(cells, spec), spec.gaps)
         columns = [_column(cells, field.name, spec) for field in schema if field.type != pa.string()]
+        columns += [_column(cells, spec.label, spec)] if spec.bins else []
         dates = {each.name: _order(each, spec) for each in columns if find_dates(each).all()}
-        return cls(decimal=file_mark([numerals_of(each) for each in columns], cells.separator), dates=dates)
+        decimal = file_mark(map(numerals_of, columns), cells.separator)
+        return cls(decimal=decimal, dates=dates, edges=clean_table(spec).edges if spec.bins else ())
 
 
 def read_new_rows(spec: TableData, schema: pa.Schema, conventions: Conventions) -> CleanTable:
     cells = read_cells(spec, None)
     keys = key_columns(cells, spec)
     cells = without_unkeyed_rows(cells, keys, spec.gaps)
-    label, identity = (clean(cells, keys[role], spec.gaps) for role in ("label", "identity"))
-    features = conformed(cells, schema, spec, conventions)
-    return CleanTable(features, label.rows(uniform_labels(label.values)), identity_of(identity), cells.notes)
+    label = clean(cells, keys["label"], spec.gaps)
+    people = people_of(clean(cells, keys["identity"], spec.gaps), spec).rows()
+    if not spec.bins:
+        classes = label.rows(uniform_labels(label.values))
+        return CleanTable(conformed(cells, schema, spec, conventions), classes, people, cells.notes)
+    table = conformed(cells, schema.append(pa.field(label.name, pa.float64())), spec, conventions)
+    classes = binned(table[label.name], conventions.edges)
+    return CleanTable(table.drop_columns(label.name), classes, people, cells.notes)
 
 
 def conformed(cells: Cells, schema: pa.Schema, spec: TableData, conventions: Conventions) -> pa.Table:
@@ -46,7 +62,8 @@ def conformed(cells: Cells, schema: pa.Schema, spec: TableData, conventions: Con
     columns = {field.name: _column(cells, field.name, spec) for field in schema}
     numerals = {field.name: numerals_of(columns[field.name]) for field in schema if field.type != pa.string()}
     own = file_mark(numerals.values(), cells.separator)
-    usual, arrays = own if own in (".", ",") else conventions.decimal or own, {}
+    usual = own if own in (".", ",") else conventions.decimal or own
+    arrays = {}
     for name, column in columns.items():
         if name not in numerals or not len(column.values):
             arrays[name] = column.rows().cast(schema.field(name).type)
@@ -71,7 +88,8 @@ def _column(cells: Cells, name: str, spec: TableData) -> Column:
 
 def _order(column: Column, spec: TableData) -> str:
     """The order that the column was read in, or an empty one if its dates would read the same in several."""
-    days, fitting = to_days(column, spec.date_order), []
+    days = to_days(column, spec.date_order)
+    fitting = []
     for order in ("dmy", "mdy", "ymd"):
         with suppress(InputError):
             fitting += [order] * np.array_equal(to_days(column, order), days)

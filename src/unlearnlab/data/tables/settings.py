@@ -1,9 +1,11 @@
 """The settings of a user's table."""
 
+import re
+from collections import Counter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from unlearnlab._settings import Settings
 
@@ -11,17 +13,27 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
 
 class TableData(Settings):
-    """A delimited text, Parquet or xlsx file with one row per record."""
+    """A file with one row per record."""
 
     kind: Literal["table"] = "table"
-    path: Path = Field(description="A CSV, TSV, Parquet or xlsx file, optionally gzipped or in a zip archive.")
-    member: str | None = Field(default=None, description="The file to read, where a zip archive has several tables.")
+    path: Path = Field(
+        description="Delimited text, Parquet, a workbook, JSON lines, ARFF, or an SPSS, Stata or SAS file."
+    )
+    member: str | None = Field(default=None, description="The file to read, where an archive has several tables.")
     sheet: str | None = Field(default=None, description="The sheet to read, where a workbook has several tables.")
     label: str = Field(min_length=1, description="The column that holds each row's class.")
+    bins: Annotated[int, Field(ge=2, le=1_000)] | tuple[float, ...] | None = Field(
+        default=None, description="Make classes of a numeric label: how many of equal size, or the edges between them."
+    )
     identity: str | None = Field(
         default=None, description="The column that says whose row it is. Without one, each row is a person."
     )
+    identity_pattern: str | None = Field(
+        default=None,
+        description=r"A regular expression whose group takes the person from an id: (\d+)_ takes 309 from 309_12.",
+    )
     drop: tuple[str, ...] = Field(default=(), description="Columns to leave out.")
+    header: bool = Field(default=True, description="If false, the columns are named by position, from 1.")
     columns: tuple[str, ...] | None = Field(
         default=None, min_length=2, description="Names for the columns of a file that has no header."
     )
@@ -50,9 +62,51 @@ class TableData(Settings):
         """Every value that means missing."""
         return {""} | (set(MISSING) - set(self.not_missing)) | set(self.missing)
 
+    def person(self, identity: str) -> str:
+        """Whose id this is, by `identity_pattern`. It is empty if the pattern does not fit."""
+        if not self.identity_pattern:
+            return identity
+        found = re.search(self.identity_pattern, identity)
+        return (found[found.re.groups] or "").strip() if found else ""
+
     def content(self) -> dict[str, Any]:
         """What decides the table that the file gives, for a cache key. The file counts by its bytes, not its path."""
-        return self.model_dump(mode="json", exclude={"path"})
+        from unlearnlab.data.tables.formats import reader_revision
+
+        revision = reader_revision(self)
+        return self.keyed(mode="json", exclude={"path"}) | ({"reader": revision} if revision > 1 else {})
+
+    @field_validator("bins")
+    @classmethod
+    def _edges_rise(cls, bins: int | tuple[float, ...] | None) -> int | tuple[float, ...] | None:
+        if isinstance(bins, tuple) and (list(bins) != sorted(set(bins)) or not 0 < len(bins) < 1_000):
+            raise ValueError("give a number of classes, or 1 to 999 edges that rise, as in [18, 65]")
+        return bins
+
+    @field_validator("identity_pattern")
+    @classmethod
+    def _has_one_group(cls, pattern: str | None) -> str | None:
+        try:
+            groups = re.compile(pattern or "").groups
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression ({error}); correct it") from None
+        if groups > 1:
+            raise ValueError(f"it has {groups} groups; keep the one around the person, and write others as (?:...)")
+        return pattern or None
+
+    @model_validator(mode="after")
+    def _pattern_has_a_column(self) -> Self:
+        if self.identity_pattern and not self.identity:
+            raise ValueError("data.identity_pattern needs data.identity; name the column of ids")
+        return self
+
+    @field_validator("columns")
+    @classmethod
+    def _names_differ(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for name, count in Counter(map(str.strip, names or ())).items():
+            if name and count > 1:
+                raise ValueError(f"more than one column is named {name!r}; give each its own name")
+        return names
 
     @field_validator("separator", mode="before")
     @classmethod

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.tables.bins import binned, edges_of
 from unlearnlab.data.tables.cells import Cells, Column, clean, listed, matches
 from unlearnlab.data.tables.columns import FEW, Typed, spelling_notes, type_columns
-from unlearnlab.data.tables.formats import UNNAMED, read_cells, unnamed
-from unlearnlab.data.tables.numerals import read_numerals
+from unlearnlab.data.tables.formats import UNNAMED, read_cells
+from unlearnlab.data.tables.numerals import numerals_of, read_numerals
 from unlearnlab.data.tables.settings import TableData
 
 MAX_CLASSES = 1_000
@@ -34,6 +35,7 @@ class CleanTable:
     types: dict[str, str] = field(default_factory=dict)  # each feature's: number, boolean, date or category
     keys: dict[str, str] = field(default_factory=dict)  # the file's names for the label and the identity
     left_out: int = 0  # rows
+    edges: tuple[float, ...] = ()  # between the classes, where they are bins of a number
 
 
 def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
@@ -47,24 +49,34 @@ def read_table(spec: TableData, content: bytes | None = None) -> CleanTable:
 def clean_table(spec: TableData, content: bytes | None = None) -> CleanTable:
     """As `read_table`, but keeping the columns to which there are `objections`."""
     cells = read_cells(spec, content)
-    missing = spec.gaps
     keys = key_columns(cells, spec)
     chosen = _feature_columns(cells, spec, keys)
-    places, cells = cells.places, without_unkeyed_rows(cells, keys, missing)
-    keyed = {role: clean(cells, position, missing) for role, position in keys.items()}
-    label = _label(keyed["label"])
-    identity = identity_of(keyed["identity"]) if "identity" in keyed else None
-    features, notes = _features(cells, chosen, spec, missing)
+    places = cells.places
+    cells = without_unkeyed_rows(cells, keys, spec.gaps)
+    keyed = {role: clean(cells, position, spec.gaps) for role, position in keys.items()}
+    if spec.bins:  # the label is typed with the features, which may settle its decimal mark
+        _check_numeric(keyed["label"])
+        features, notes = _features(cells, chosen, spec, keyed["label"])
+        numbers = features.pop(keyed["label"].name).rows
+        edges = edges_of(numbers, spec.bins)
+        label = _bins(binned(numbers, edges), spec, notes)
+    else:
+        edges = ()
+        label = _label(keyed["label"])
+        features, notes = _features(cells, chosen, spec)
+    if "identity" in keyed:
+        keyed["identity"] = people_of(keyed["identity"], spec)
     notes += [note for column in keyed.values() for note in spelling_notes(column)]
     return CleanTable(
         pa.table({name: each.rows for name, each in features.items()}),
         label,
-        identity,
+        keyed["identity"].rows() if "identity" in keyed else None,
         (*cells.notes, *notes),
         numbers=pa.array(places.searchsorted(cells.places) + 1),
         types={name: each.kind for name, each in features.items()},
         keys={role: column.name for role, column in keyed.items()},
         left_out=len(places) - len(cells.places),
+        edges=edges,
     )
 
 
@@ -110,7 +122,8 @@ def without_unkeyed_rows(cells: Cells, keys: dict[str, int], missing: Collection
 def _without_totals(cells: Cells) -> Cells:
     """A row of sums may have a label too. It comes last, and starts with a word that its column has nowhere else."""
     texts = (column for column in cells.columns if column[-1].as_py() not in (None, ""))
-    word = (column := next(texts))[-1].as_py()
+    column = next(texts)
+    word = column[-1].as_py()
     if not re.fullmatch(TOTAL, str(word).strip()) or len(column) == 1 or word in column[:-1].to_pylist():
         return cells
     note = f"Left out {cells.unit} {cells.places[-1]}, which starts {word!r}, as a row of totals."
@@ -127,8 +140,10 @@ def uniform_labels(values: pa.Array) -> pa.Array:
 
 
 def _label(column: Column) -> pa.Array:
-    values, numeric = uniform_labels(column.values), read_numerals(column.values).found.all()
-    classes, rows = len(values.unique()), len(column.codes)
+    values = uniform_labels(column.values)
+    numeric = read_numerals(column.values).found.all()
+    classes = len(values.unique())
+    rows = len(column.codes)
     fractional = numeric and not matches(values, r"[+-]?\d+").all()
     if classes == 1:
         raise InputError(
@@ -139,34 +154,65 @@ def _label(column: Column) -> pa.Array:
         raise InputError(
             f"data.label: column {column.name!r} has {classes:,} distinct values in {rows:,} rows, so it "
             f"looks {'continuous' if numeric else 'like an id or free text'}. Name a column of at most "
-            f"{MAX_CLASSES:,} classes, or group this one's values first."
+            f"{MAX_CLASSES:,} classes, or {'set data.bins to group its values' if numeric else 'group its values'}."
         )
     return column.rows(values)
 
 
-def identity_of(column: Column) -> pa.Array:
+def _check_numeric(label: Column) -> None:
+    if (words := ~numerals_of(label).found).any():
+        raise InputError(
+            f"data.bins: the label must be a number, but column {label.name!r} has {label.cite(words)}. Correct it, "
+            "list it in data.missing, or remove data.bins."
+        )
+
+
+def _bins(label: pa.Array, spec: TableData, notes: list[str]) -> pa.Array:
+    """Refuse bins that leave one class, and add a note if they leave fewer than were asked for."""
+    if (classes := len(label.unique())) == 1:
+        raise InputError(f"data.bins: every row is {label[0].as_py()!r}. Give edges that lie among the label's values.")
+    if isinstance(spec.bins, int) and classes < spec.bins:
+        notes.append(f"The label has too many equal values for {spec.bins} classes, and makes {classes}.")
+    return label
+
+
+def people_of(column: Column, spec: TableData) -> Column:
+    """The column of ids, with each id replaced by its person."""
     if (rounded := matches(column.values, ROUNDED)).any():
         raise InputError(
             f"data.identity: column {column.name!r} has {column.cite(rounded)}, a long id that a spreadsheet "
             "has rounded, which merges people. Export the file again with that column as text."
         )
-    return column.rows()
+    if not spec.identity_pattern:
+        return column
+    people = pa.array(map(spec.person, column.values.to_pylist()), pa.string())
+    if (unmatched := matches(people, "")).any():
+        raise InputError(
+            f"data.identity_pattern: it finds no person in {column.cite(unmatched)} of column {column.name!r}. "
+            "Correct the id, or the pattern."
+        )
+    people = people.dictionary_encode()
+    return replace(column, values=people.dictionary, codes=column.rows(people.indices))
 
 
 def _features(
-    cells: Cells, chosen: list[int], spec: TableData, missing: Collection[str]
+    cells: Cells, chosen: list[int], spec: TableData, label: Column | None = None
 ) -> tuple[dict[str, Typed], list[str]]:
+    """The `chosen` columns with their types, and the `label` if it is given."""
     text = {cells.find(name, "data.text") for name in spec.text}
-    columns = {i: clean(cells, i, missing) for i in chosen}
-    empty = [c.name for i, c in columns.items() if not len(c.values) and c.name != unnamed(i)]
+    columns = {i: clean(cells, i, spec.gaps) for i in chosen}
+    empty = [c.name for c in columns.values() if not len(c.values) and not re.fullmatch(UNNAMED, c.name)]
     columns = {i: column for i, column in columns.items() if len(column.values)}
     if not columns:
         raise InputError(
             "data.drop: no feature is left besides the label, the identity and the dropped or empty columns. "
             "Drop fewer columns, or use a table that has more."
         )
-    found = type_columns([column for i, column in columns.items() if i not in text], spec, cells.separator)
-    features = {each.name: found.get(each.name) or Typed("category", each.rows()) for each in columns.values()}
+    extra = [label] if label else []
+    found = type_columns([*(column for i, column in columns.items() if i not in text), *extra], spec, cells.separator)
+    features = {
+        each.name: found.get(each.name) or Typed("category", each.rows()) for each in (*columns.values(), *extra)
+    }
     notes = [note for each in features.values() for note in each.notes]
     return features, notes + ([f"Left out columns that have no values: {listed(empty)}."] if empty else [])
 
