@@ -2,10 +2,14 @@
 
 from datetime import timedelta
 
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.events.schemas.events import ResourceSpecification
+from prefect.states import Cancelled, Crashed
 
 from unlearnlab.deployments.embedded import TAG
 
@@ -33,6 +37,34 @@ def automations() -> list[AutomationCore]:
             actions=[ChangeFlowRunState(state=StateType.SCHEDULED, message="Taken up again.")],
         ),
     ]
+
+
+def crash_interrupted_runs() -> None:
+    """For `serve`, whose workers ended with it. The automations would find these runs too, but only after minutes.
+
+    A child that was still waiting is crashed as well, since its parent sends its own when it is taken up again.
+    """
+    launched = {"tags": {"all_": [TAG]}, "deployment_id": {"is_null_": False}}
+    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    waiting = {"state": {"type": {"any_": ["SCHEDULED"]}}, "parent_task_run_id": {"is_null_": False}}
+    crashed = {"state": {"type": {"any_": ["CRASHED"]}}, "parent_task_run_id": {"is_null_": True}}
+    with get_client(sync_client=True) as client:
+        found = [
+            run
+            for condition in (crashed, waiting, unfinished)
+            for run in client.read_flow_runs(
+                flow_run_filter=FlowRunFilter.model_validate(launched | condition), sort=FlowRunSort.START_TIME_DESC
+            )
+        ]
+        for run in found:
+            assert run.state
+            if run.state.is_crashed() and not (run.state.message or "").startswith((_LOST, _STOPPED.rstrip("*"))):
+                continue
+            tasks = TaskRunFilter.model_validate(unfinished | {"flow_run_id": {"any_": [run.id]}})
+            for task in client.read_task_runs(task_run_filter=tasks):
+                client.set_task_run_state(task.id, Crashed(message=_LOST), force=True)
+            ending = Cancelled if run.state.is_cancelling() else Crashed
+            client.set_flow_run_state(run.id, ending(message=_LOST), force=True)
 
 
 def _silence(name: str, after: tuple[str, ...], expected: tuple[str, ...], seconds: int) -> AutomationCore:

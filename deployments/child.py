@@ -14,9 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from unlearnlab._environment import without_proxy
 from unlearnlab._errors import InputError
 
-_READY, _PIPE, _GRACE = "ready", "_UNLEARNLAB_READY", 10
+_READY = "ready"
+_PIPE = "_UNLEARNLAB_READY"  # the variable that names the descriptor on which a child answers
+_GRACE = 10  # seconds that a child has to stop
 
 
 class Child:
@@ -25,9 +28,11 @@ class Child:
     def __init__(
         self, title: str, arguments: Sequence[str], settings: Mapping[str, str], log: Path, socket: int | None = None
     ) -> None:
-        self.title, self.log = title, log
+        self.title = title
+        self.log = log
         self._command = [sys.executable, "-P", "-m", f"{__package__}.{arguments[0]}", *arguments[1:]]
-        self._settings, self._sockets = settings, [] if socket is None else [socket]
+        self._settings = settings
+        self._sockets = [] if socket is None else [socket]
         self.start()
 
     def start(self) -> None:
@@ -39,7 +44,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env={**os.environ, **self._settings, _PIPE: str(writing)},
+                env={**os.environ, **without_proxy(), **self._settings, _PIPE: str(writing)},
                 pass_fds=(writing, *self._sockets),
                 start_new_session=True,  # so that on Ctrl-C the parent chooses the order in which things stop
             )

@@ -1,14 +1,20 @@
 """The Prefect server of one command: the user's own, that of `serve`, or one that lasts as long as the command."""
 
+import errno
+import logging
 import os
 import secrets
 import socket
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from tempfile import TemporaryFile
 from typing import Any
 
-from unlearnlab._errors import InputError
+from unlearnlab._environment import environment, without_proxy
+from unlearnlab._errors import InputError, not_written
 from unlearnlab.deployments.child import Child
+from unlearnlab.deployments.user_settings import CLIENT, has_settings_files, no_new_folder, user_settings
 from unlearnlab.store.home import Home
 
 TAG = "unlearnlab"  # on a shared server, marks the runs that our automations watch
@@ -18,9 +24,10 @@ _prepared: dict[Home, tuple[Child, dict[str, str]]] = {}
 
 
 def standing(home: Home) -> dict[str, str] | None:
-    """The client settings for a server that is up already."""
-    if os.environ.get("PREFECT_API_URL"):
-        return {key: os.environ[key] for key in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING") if key in os.environ}
+    """The client settings for a server that is up already: the one that the user names, or else that of `serve`."""
+    settings = user_settings()
+    if settings.get("PREFECT_API_URL"):
+        return settings
     return served.client_settings if (served := home.served) else None
 
 
@@ -32,30 +39,32 @@ def required(home: Home) -> dict[str, str]:
 
 @contextmanager
 def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Flows run against a standing server, or else an embedded one. `meanwhile` overlaps with its start."""
+    """Flows run against a standing server, or else an embedded one. `meanwhile` overlaps with its start.
+
+    Afterwards the process has the environment, and Prefect the settings, that they would have had without us.
+    """
     with ExitStack() as stack:
         found = standing(home)
+        if "prefect" not in sys.modules:
+            stack.callback(_reload_settings)
+        stack.enter_context(_failures_explained(home))
         wait: Callable[[], dict[str, str]] = found.copy if found else stack.enter_context(server(home))
-        os.environ.setdefault("PREFECT_HOME", str(home.folder("prefect")))  # or importing it creates ~/.prefect
+        folder = home.folder("prefect")
+        own_hosts = [served.host] if (served := home.served) else []
+        variables = {"PREFECT_HOME": os.environ.get("PREFECT_HOME") or str(folder)}  # for the workers' imports too
+        stack.enter_context(environment(variables | without_proxy(*own_hosts)))
         meanwhile()
         from prefect import tags
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.configuration import setup_logging
-        from prefect.logging.handlers import APILogWorker
         from prefect.settings import temporary_settings
 
-        settings: dict[Any, Any] = {"PREFECT_LOCAL_STORAGE_PATH": home.folder("prefect") / "results"}
-        settings |= HEARTBEAT | wait()
+        settings: dict[Any, Any] = dict.fromkeys([*CLIENT, "PREFECT_RESULTS_DEFAULT_STORAGE_BLOCK"])
+        settings |= {"PREFECT_LOCAL_STORAGE_PATH": folder / "results"} | HEARTBEAT | wait()
         stack.enter_context(temporary_settings(settings))
         stack.enter_context(tags(TAG))
-        setup_logging()
-        _quieten()
+        stack.enter_context(_quiet_console())
         check_server()
-        try:
-            yield
-        finally:  # tasks report through events, which must arrive before the server goes
-            APILogWorker.drain_all(timeout=10)
-            EventsWorker.drain_all(timeout=10)
+        stack.callback(_send_pending_events)
+        yield
 
 
 def check_server() -> None:
@@ -68,8 +77,22 @@ def check_server() -> None:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise InputError(
                 f"Prefect's server at {client.api_url} cannot be used ({str(error).splitlines()[0]}); start it, or "
-                "correct PREFECT_API_URL and PREFECT_API_AUTH_STRING"
+                "correct PREFECT_API_URL and PREFECT_API_AUTH_STRING in your environment or your Prefect profile"
             ) from None
+
+
+def check_writable(home: Home) -> None:
+    """Try a write like those of Prefect's server, which does not say why it fails."""
+    folder = home.path / "prefect"
+    try:
+        with TemporaryFile(dir=home.folder("prefect")) as file:
+            for database in folder.glob("prefect.db*"):
+                if not os.access(database, os.W_OK):
+                    raise PermissionError(errno.EACCES, database)
+                file.seek(max(file.tell(), database.stat().st_size))  # there may be a limit on each file's size
+            file.write(bytes(2**22))
+    except OSError as error:
+        raise not_written(f"Prefect's folder {folder}", error) from error
 
 
 @contextmanager
@@ -78,7 +101,11 @@ def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     process, settings = _prepared.pop(home) if home in _prepared else _prepare(home)
 
     def wait() -> dict[str, str]:
-        process.wait()
+        try:
+            process.wait()
+        except OSError:
+            check_writable(home)
+            raise
         return settings
 
     with process:
@@ -92,8 +119,9 @@ def prepared(home: Home) -> Iterator[None]:
 
     No server starts until `server` is called. A new home is left alone, since bad input must not create it.
     """
-    if (home.path / "prefect").is_dir() and not standing(home):
-        _prepared[home] = _prepare(home)
+    if (home.path / "prefect").is_dir() and not has_settings_files() and not standing(home):
+        with suppress(OSError):  # it is raised again if the server is needed
+            _prepared[home] = _prepare(home)
     try:
         yield
     finally:
@@ -110,27 +138,60 @@ def _prepare(home: Home) -> tuple[Child, dict[str, str]]:
 
 def started(kind: str, listener: socket.socket, home: Home, login: str | None) -> Child:
     """One of the servers that `server.main` knows."""
-    settings = {
-        "PREFECT_HOME": str(home.folder("prefect")),
-        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",
-        "PREFECT_SERVER_DATABASE_TIMEOUT": "120",
-        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-        "PREFECT_SERVER_UI_API_URL": "/api",
-        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home.path / "prefect" / "ui"),
-    } | ({"PREFECT_SERVER_API_AUTH_STRING": login} if login else {})
-    title, arguments = "MLflow" if kind == "mlflow" else "Prefect", [kind, str(listener.fileno()), str(home.path)]
+    title = "MLflow" if kind == "mlflow" else "Prefect"
+    arguments = ["server", kind, str(listener.fileno()), str(home.path)]
+    settings = {"PREFECT_SERVER_API_AUTH_STRING": login} if login else {}
     log = home.folder("logs") / f"{title.lower()}.log"
-    return Child(f"{title}'s server", ["server", *arguments], settings, log, listener.fileno())
+    return Child(f"{title}'s server", arguments, settings, log, listener.fileno())
 
 
-def _quieten() -> None:
+@contextmanager
+def _failures_explained(home: Home) -> Iterator[None]:
+    """A failure of Prefect's server becomes one line."""
+    try:
+        yield
+    except Exception as error:
+        import httpx
+
+        if not isinstance(error, httpx.HTTPError):
+            raise
+        check_writable(home)
+        cause = (str(error) or repr(error)).splitlines()[0]
+        raise OSError(
+            f"Prefect's server failed ({cause}); see its log, which is in {home.path / 'logs'} unless the server is "
+            "your own. What was finished is kept, and the same command goes on from there"
+        ) from error
+
+
+def _send_pending_events() -> None:
+    """Tasks report through events, which must arrive before the server goes. Prefect documents no way to wait."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all(timeout=10)
+    EventsWorker.drain_all(timeout=10)
+
+
+def _reload_settings() -> None:
+    """Prefect read its settings when it was first imported, which was with our folder as its home."""
+    if "prefect.context" in sys.modules:
+        from prefect.context import refresh_global_settings_context
+
+        with no_new_folder():
+            refresh_global_settings_context()
+
+
+@contextmanager
+def _quiet_console() -> Iterator[None]:
     """Prefect keeps its logs for its UI. The terminal gets progress bars, and each error once, from us."""
-    import logging
-
+    from prefect.logging.configuration import setup_logging
     from prefect.logging.handlers import PrefectConsoleHandler
 
-    if "PREFECT_LOGGING_LEVEL" not in os.environ:
-        for name in ("", "prefect", "prefect.flow_runs", "prefect.task_runs"):
-            for handler in logging.getLogger(name).handlers:
-                if isinstance(handler, PrefectConsoleHandler):
-                    handler.setLevel(logging.CRITICAL)
+    setup_logging()
+    names = () if "PREFECT_LOGGING_LEVEL" in os.environ else ("", "prefect", "prefect.flow_runs", "prefect.task_runs")
+    with ExitStack() as stack:
+        for handler in {each for name in names for each in logging.getLogger(name).handlers}:
+            if isinstance(handler, PrefectConsoleHandler):
+                stack.callback(handler.setLevel, handler.level)
+                handler.setLevel(logging.CRITICAL)
+        yield

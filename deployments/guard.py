@@ -22,7 +22,9 @@ class Guard:
     """`login` is user:password. `asks` says whether to demand it here, for an app that does not do so itself."""
 
     def __init__(self, app: ASGIApp, login: str | None, asks: bool) -> None:
-        self._app, self._login, self._asks = app, login, asks
+        self._app = app
+        self._login = login
+        self._asks = asks
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def unframed(message: Message) -> None:

@@ -13,10 +13,10 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.workers.process import ProcessWorker
 
 from unlearnlab.deployments import child
-from unlearnlab.deployments.automations import automations
-from unlearnlab.deployments.crew import ERASURE_QUEUE
+from unlearnlab.deployments.automations import automations, crash_interrupted_runs
 from unlearnlab.deployments.embedded import HEARTBEAT, TAG
 from unlearnlab.deployments.forms import form_of
+from unlearnlab.deployments.local_workers import ERASURE_QUEUE
 from unlearnlab.flows import erasure, launch, models
 
 _POOLS = {"cpu": "Studies, data and erasure.", "gpu": "Training and unlearning."}
@@ -102,6 +102,7 @@ def _apply(client: SyncPrefectClient, deployment: Deployment) -> None:
         )
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # as `serve` starts, before its workers do
     register()
+    crash_interrupted_runs()
     child.answer()

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 import socket
 import sys
 from importlib import import_module
+from urllib.parse import quote
 
 import uvicorn
 from filelock import FileLock
@@ -15,10 +17,17 @@ from unlearnlab.deployments import child
 from unlearnlab.deployments.guard import Guard
 from unlearnlab.store.home import Home
 
+# The user's variables of these kinds are meant for a server of their own.
+_THEIRS = re.compile(
+    r"PREFECT_.*(DATABASE|SQLALCHEMY|DOCKET|BROKER|MESSAGING|STOR|ORDERING|PROFILE|PATH|TEST|URL)", re.I
+)
+
 
 def main(kind: str, descriptor: int, home: Home) -> None:
     """`kind` is mlflow, prefect, or embedded for Prefect's API with no UI and no scheduler."""
     collect_less()
+    if kind != "mlflow":
+        _use_only(home)
     if kind == "embedded":
         import_module("prefect.server.api.server")
         if not child.told_to_proceed():
@@ -41,6 +50,24 @@ def main(kind: str, descriptor: int, home: Home) -> None:
     child.on_release(lambda: setattr(server, "should_exit", True))
     asyncio.run(serve())
     os._exit(0)
+
+
+def _use_only(home: Home) -> None:
+    """Keep Prefect from the user's own database, which it would migrate, and from their other settings for it."""
+    folder = home.folder("prefect")
+    os.chdir(folder)  # where it finds no .env, prefect.toml or pyproject.toml
+    for name in filter(_THEIRS.match, list(os.environ)):
+        del os.environ[name]
+    os.environ |= {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{quote(str(folder / 'prefect.db'))}",
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "120",
+        "PREFECT_SERVER_EVENTS_CAUSAL_ORDERING": f"{__package__}.event_order",
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+    }
 
 
 def _app(kind: str, home: Home, login: str | None) -> ASGIApp:

@@ -6,21 +6,25 @@ import socket
 import sys
 from contextlib import ExitStack
 
+from unlearnlab._environment import without_proxy
 from unlearnlab._errors import InputError
 from unlearnlab.deployments.child import Child
-from unlearnlab.deployments.crew import Crew, enlisted, until_stopped, watch
-from unlearnlab.deployments.embedded import required, started
+from unlearnlab.deployments.embedded import check_writable, required, started
 from unlearnlab.deployments.guard import is_loopback
+from unlearnlab.deployments.local_workers import LocalWorkers, stopped_together, until_stopped, watch
+from unlearnlab.deployments.user_settings import user_settings
 from unlearnlab.store.served import Served, claimed
 
 
-def serve(crew: Crew, host: str, port: int, mlflow_port: int) -> None:
-    home, login = crew.home, _login(host)
+def serve(local: LocalWorkers, host: str, port: int, mlflow_port: int) -> None:
+    home = local.home
+    login = _login(host)
     if os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http"):
         raise InputError(
             "MLFLOW_TRACKING_URI names a server, and `serve` starts its own; unset it, or use your servers with "
             "`unlearnlab deploy` and `unlearnlab worker`"
         )
+    check_writable(home)
     with until_stopped() as stack:
         announce = stack.enter_context(claimed(home.path))
         with ExitStack() as sockets:  # bound here, so that a busy port is found before anything starts
@@ -28,15 +32,16 @@ def serve(crew: Crew, host: str, port: int, mlflow_port: int) -> None:
             mlflow = sockets.enter_context(_listener(host, mlflow_port, "--mlflow-port"))
             served = Served(_address(prefect), _address(mlflow), login)
             print("Starting Prefect, MLflow and the workers...", file=sys.stderr)
-            servers = enlisted(
+            servers = stopped_together(
                 stack, [started("prefect", prefect, home, login), started("mlflow", mlflow, home, login)]
             )
         client = served.client_settings | {"PREFECT_HOME": str(home.folder("prefect"))}
-        crew.machine  # noqa: B018 (found while the servers start)
+        client |= without_proxy(served.host)
+        local.machine  # noqa: B018 (found while the servers start)
         with Child("registering the deployments", ["register"], client, home.folder("logs") / "deploy.log") as deploy:
             for each in (servers[0], deploy):
                 each.wait()
-        workers = enlisted(stack, crew.cpu(client, erasure=True) + crew.gpu(client))
+        workers = stopped_together(stack, local.cpu(client, erasure=True) + local.gpu(client))
         for each in (servers[1], *workers):
             each.wait()
         announce(served)
@@ -45,21 +50,21 @@ def serve(crew: Crew, host: str, port: int, mlflow_port: int) -> None:
         watch(workers, servers)
 
 
-def worker(crew: Crew, pool: str, erasure: bool) -> None:
+def worker(local: LocalWorkers, pool: str, erasure: bool) -> None:
     if erasure and pool != "cpu":
         raise InputError("--erasure: erasure runs on the cpu pool; add it to that pool's worker")
-    client = required(crew.home)
+    client = required(local.home)
     with until_stopped() as stack:
-        workers = enlisted(stack, crew.gpu(client) if pool == "gpu" else crew.cpu(client, erasure))
+        workers = stopped_together(stack, local.gpu(client) if pool == "gpu" else local.cpu(client, erasure))
         for each in workers:
             each.wait()
         print(f"Working for the {pool} pool of {client['PREFECT_API_URL']}", flush=True)
-        print(f"Logs are in {crew.home.folder('logs')}. Ctrl-C stops it.", file=sys.stderr)
+        print(f"Logs are in {local.home.folder('logs')}. Ctrl-C stops it.", file=sys.stderr)
         watch(workers)
 
 
 def _login(host: str) -> str | None:
-    login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    login = user_settings().get("PREFECT_SERVER_API_AUTH_STRING")
     if login is not None and not re.fullmatch(r"[^:]+:.+", login):
         raise InputError("PREFECT_SERVER_API_AUTH_STRING must be USER:PASSWORD; correct it, or unset it")
     if not (login or is_loopback(host)):

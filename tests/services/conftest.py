@@ -65,7 +65,10 @@ class Shell:
         return {"cwd": self.folder, "env": self.settings | settings, "text": True, "stdout": subprocess.PIPE}
 
     def run(self, *arguments, code=0, **settings):
-        command = [sys.executable, "-m", "unlearnlab", *map(str, arguments)]
+        return self.python("-m", "unlearnlab", *arguments, code=code, **settings)
+
+    def python(self, *arguments, code=0, **settings):
+        command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, stderr=subprocess.PIPE, timeout=600, **self._options(settings))
         assert done.returncode == code, done.stderr
         return done.stderr if code else done.stdout

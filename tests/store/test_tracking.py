@@ -202,3 +202,12 @@ def test_long_names_fit_and_stay_apart(home, record):
     experiment, _ = publish_record(home, long, draw)
     names = {run.info.run_name for run in MlflowClient(home.tracking_uri).search_runs([experiment])}
     assert len(names) == 3 and max(map(len, names)) == 250
+
+
+def test_files_on_s3_name_the_package_that_they_need(home, record, monkeypatch):
+    for package in ("boto3", "botocore"):
+        monkeypatch.setitem(sys.modules, package, None)
+    with opened(home) as client:
+        client.create_experiment("on s3", "s3://bucket/prefix")
+    with pytest.warns(UserWarning, match="needs `pip install boto3`"):
+        assert publish_record(home, replace(record, study="on s3"), draw) is None

@@ -105,6 +105,7 @@ def _unmirror(home: Home, study: Holder) -> int:
     if home.mlflow_database and not home.mlflow_database.exists():
         return 0
     from unlearnlab.store.mirror import unmirror
+    from unlearnlab.store.tracking import failure_of
 
     contents = set()
     for key in () if home.has_own_mlflow else study.runs:
@@ -112,8 +113,8 @@ def _unmirror(home: Home, study: Holder) -> int:
             contents.add(record.load(home.store, key).content)
     try:
         return unmirror(home, study.name, contents)
-    except OSError as error:
-        raise OSError(f"{error}; once it works, the same command goes on from here") from error
+    except Exception as error:
+        raise OSError(f"{failure_of(home, error)}; once it works, the same command goes on from here") from error
 
 
 def _report(home: Home, study: Holder) -> Path:

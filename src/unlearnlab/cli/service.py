@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from unlearnlab.deployments.crew import Crew
+    from unlearnlab.deployments.local_workers import LocalWorkers
 
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
@@ -30,14 +30,14 @@ def serve(options: Namespace) -> None:
     """Start Prefect, MLflow and a worker for each pool, and register the deployments."""
     from unlearnlab.deployments import service
 
-    service.serve(_crew(options), options.host, options.port, options.mlflow_port)
+    service.serve(_local_workers(options), options.host, options.port, options.mlflow_port)
 
 
 def worker(options: Namespace) -> None:
     """Take runs from a pool of the server at PREFECT_API_URL."""
     from unlearnlab.deployments import service
 
-    service.worker(_crew(options), options.pool, options.erasure)
+    service.worker(_local_workers(options), options.pool, options.erasure)
 
 
 def deploy(options: Namespace) -> None:
@@ -52,8 +52,8 @@ def deploy(options: Namespace) -> None:
         print(f"Registered on {address}:", *register(), sep="\n  ")
 
 
-def _crew(options: Namespace) -> "Crew":
-    from unlearnlab.deployments.crew import Crew
+def _local_workers(options: Namespace) -> "LocalWorkers":
+    from unlearnlab.deployments.local_workers import LocalWorkers
     from unlearnlab.store.home import Home
 
-    return Crew(Home.at(options.home), options.folder, options.allow_code)
+    return LocalWorkers(Home.at(options.home), options.folder, options.allow_code)

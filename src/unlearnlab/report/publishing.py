@@ -52,13 +52,14 @@ def publish_record(
     wait = None if _note(home, record) else start_drawing(record, folder)
     drawn = wait or (lambda: None)
     from unlearnlab.store.mirror import mirror
+    from unlearnlab.store.tracking import failure_of
 
     try:
         place = mirror(home, record, folder / "index.html", drawn)
     except Exception as error:
         drawn()  # its failure is not MLflow's, and is raised
         place = None
-        cause = str(error).partition("\n")[0]
+        cause = failure_of(home, error)
         warnings.warn(f"{cause}. The results are stored; once MLflow works, run `unlearnlab mirror`.", stacklevel=1)
     drawn()
     note = {"stamp": _stamp(home, record), "mlflow": place, "database": place and _database_state(home)}

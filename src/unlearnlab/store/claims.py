@@ -16,7 +16,8 @@ from unlearnlab._errors import InputError
 from unlearnlab.store.artifacts import Store
 
 _FOLDER = "claim"
-RENEWAL, LIFE = 15, 120  # seconds
+RENEWAL = 15  # seconds between renewals
+LIFE = 120  # seconds after which a claim that was not renewed has expired
 
 
 @contextmanager
@@ -44,7 +45,8 @@ def removing(store: Store) -> Iterator[None]:
 
 @contextmanager
 def _claimed(store: Store, kind: str) -> Iterator[str]:
-    path, done = f"{_FOLDER}/{kind}-{uuid.uuid4().hex}", threading.Event()
+    path = f"{_FOLDER}/{kind}-{uuid.uuid4().hex}"
+    done = threading.Event()
 
     def renew() -> None:
         with suppress(OSError):  # a full disk must not stop the removal that would free it
@@ -55,7 +57,8 @@ def _claimed(store: Store, kind: str) -> Iterator[str]:
             renew()
 
     renew()
-    (keeper := threading.Thread(target=keep, daemon=True)).start()
+    keeper = threading.Thread(target=keep, daemon=True)
+    keeper.start()
     try:
         yield path
     finally:
@@ -68,7 +71,8 @@ def _claimed(store: Store, kind: str) -> Iterator[str]:
 def _held(store: Store, kind: str, own: str) -> bool:
     """Expired claims are cleared. Ages are by the store's clock, which dated our own claim too."""
     dates = {file.path: file.modified for file in store.files(_FOLDER)}
-    now, held = dates.get(own, time.time()), False
+    now = dates.get(own, time.time())
+    held = False
     for path, date in dates.items():
         if re.fullmatch(rf"{_FOLDER}/{kind}-[0-9a-f]{{32}}", path):
             if now - date < LIFE:

@@ -1,15 +1,16 @@
 """How commands find the `unlearnlab serve` of their home."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
 from unlearnlab._errors import InputError
+from unlearnlab._files import drafted
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Served:
     prefect: str  # the address of each UI
     mlflow: str
     login: str | None  # user:password
+
+    @property
+    def host(self) -> str:
+        return str(urlsplit(self.prefect).hostname)
 
     @property
     def client_settings(self) -> dict[str, str]:
@@ -41,7 +46,8 @@ def served(home: Path) -> Served | None:
 def claimed(home: Path) -> Iterator[Callable[[Served], None]]:
     """Be the home's one `serve`. The function that this yields tells other commands its addresses."""
     home.mkdir(parents=True, exist_ok=True)
-    path, lock = home / "serve.json", FileLock(home / "serve.lock")
+    path = home / "serve.json"
+    lock = FileLock(home / "serve.lock")
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -49,8 +55,9 @@ def claimed(home: Path) -> Iterator[Callable[[Served], None]]:
         raise InputError(f"`unlearnlab serve` is already {where} for {home}; use that one, or stop it first") from None
 
     def announce(addresses: Served) -> None:
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(asdict(addresses), file)
+        with drafted(path) as draft:
+            draft.touch(0o600)  # it holds the password
+            draft.write_text(json.dumps(asdict(addresses)))
 
     try:
         path.unlink(missing_ok=True)

@@ -21,11 +21,12 @@ class Mean:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Mean":
-        mean, count = float(np.mean(values)), len(values)
+        mean = float(np.mean(values))
+        count = len(values)
         if count < 2 or not math.isfinite(mean):
             return cls(mean, None, None)
-        reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
-        return cls(mean, mean - reach, mean + reach)
+        half_width = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+        return cls(mean, mean - half_width, mean + half_width)
 
 
 def over_seeds(record: Record) -> dict[tuple[str, str], dict[str, Mean]]:

@@ -53,10 +53,24 @@ def opened(home: Home) -> Iterator["MlflowClient"]:
             with environment(first_request):
                 client.search_experiments(max_results=1)
             yield client
-    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
-        raise MlflowError(f"MLflow at {home.mlflow_address} failed ({_cause(error)})") from error
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error, ModuleNotFoundError) as error:
+        raise failure_of(home, error) from error
     finally:
         logger.setLevel(level)
+
+
+def failure_of(home: Home, error: BaseException) -> MlflowError:
+    """Names the innermost cause. The libraries that keep MLflow's files raise errors of their own kinds too."""
+    if isinstance(error, MlflowError):
+        return error
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, KeyboardInterrupt):  # Ctrl-C makes a migration fail in its turn
+        raise error
+    cause = re.sub(r"//[^/ ]*@", "//", str(error).strip().partition("\n")[0])[:200]  # without a password
+    if isinstance(error, ModuleNotFoundError) and error.name in ("boto3", "botocore"):
+        cause = "it keeps its files on S3, which needs `pip install boto3`"
+    return MlflowError(f"MLflow at {home.mlflow_address} failed ({cause})")
 
 
 def lock(home: Home) -> FileLock:
@@ -80,10 +94,7 @@ def files_of(home: Home, address: str) -> Any:
     """MLflow's repository of the files at an address that it has stored."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-    try:
-        return get_artifact_repository(address_in(home, address), home.tracking_uri)
-    except ModuleNotFoundError as error:
-        raise MlflowError(f"MLflow keeps its files at {address}, which needs `pip install {error.name}`") from error
+    return get_artifact_repository(address_in(home, address), home.tracking_uri)
 
 
 def server_app(home: Home, protected: bool) -> Any:
@@ -122,12 +133,3 @@ def _prepare(home: Home) -> None:
 
 def _unless_set(values: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if name not in os.environ}
-
-
-def _cause(error: BaseException) -> str:
-    """The first line of the innermost error, without any password in an address."""
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    if isinstance(error, KeyboardInterrupt):  # Ctrl-C makes a migration fail in its turn
-        raise error
-    return re.sub(r"//[^/ ]*@", "//", str(error).strip().partition("\n")[0])[:200]

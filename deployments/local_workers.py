@@ -21,7 +21,7 @@ _CPU_RUNS = 4  # at once: a study mostly waits for its children
 
 
 @dataclass(frozen=True)
-class Crew:
+class LocalWorkers:
     home: Home
     folder: Path  # what the paths in a run's parameters are relative to
     allowed: Sequence[Path]  # the folders from which runs may load users' code
@@ -44,7 +44,8 @@ class Crew:
 
     def gpu(self, client: Mapping[str, str]) -> list[Child]:
         """One worker to a GPU, each with one slot."""
-        (name, gpus), visible = self.machine, os.environ.get("CUDA_VISIBLE_DEVICES")
+        name, gpus = self.machine
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         arguments = ["gpu", "1", name, "default"]
         if not gpus:
             print("There is no GPU here, so the gpu pool's worker trains on the CPU.", file=sys.stderr)
@@ -88,8 +89,8 @@ def until_stopped() -> Iterator[ExitStack]:
             signal.signal(number, handler)
 
 
-def enlisted(stack: ExitStack, children: list[Child]) -> list[Child]:
-    """The stack will stop them together."""
+def stopped_together(stack: ExitStack, children: list[Child]) -> list[Child]:
+    """When the stack closes, all are asked to stop before any is waited for."""
     for each in children:
         stack.enter_context(each)
     for each in children:
