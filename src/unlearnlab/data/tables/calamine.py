@@ -7,22 +7,27 @@ from xml.etree.ElementTree import Element, fromstring
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from unlearnlab.data.tables.values import spelt
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.data.tables.values import check_cells, spelt
 from unlearnlab.data.tables.workbook import Merge, Row
 
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 class Calamine:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, spec: TableData) -> None:
+        self._spec = spec
         self._content = content
         self._book = CalamineWorkbook.from_object(io.BytesIO(content))
         sheets = [each for each in self._book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         self.visible = {each.name: each.visible == SheetVisibleEnum.Visible for each in sheets}
 
     def rows(self, sheet: str) -> Iterator[Row]:
-        for row in self._book.get_sheet_by_name(sheet).to_python(skip_empty_area=False):
-            yield [(spelt(value), isinstance(value, float) and not value.is_integer()) for value in row]
+        cells = self._book.get_sheet_by_name(sheet)
+        check_cells(cells.total_height * cells.total_width, self._spec)
+        for row in cells.to_python(skip_empty_area=False):
+            filled = row if row.count("") < len(row) else []
+            yield [(spelt(value), isinstance(value, float) and not value.is_integer()) for value in filled]
 
     def merges(self, sheet: str) -> list[Merge]:
         corners = self._book.get_sheet_by_name(sheet).merged_cell_ranges

@@ -1,9 +1,12 @@
 """Give a file to the reader of its format, and give each column a name of its own."""
 
 import codecs
+import hashlib
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,7 +50,7 @@ def bytes_of(spec: TableData) -> bytes:
 
 def reader_revision(spec: TableData) -> int:
     """The revision of the reader of this file's format, which is 1 until that reader is corrected."""
-    found = spec.path.stat() if spec.path.is_file() else None
+    found = spec.path.stat() if spec.path.is_file() else None  # `bytes_of` says what is wrong with the path
     return _revision(spec, found and (found.st_size, found.st_mtime_ns, found.st_ctime_ns))
 
 
@@ -111,29 +114,27 @@ def _refuse_binary(content: bytes, spec: TableData) -> None:
 def _named_apart(cells: Cells) -> Cells:
     """Equal copies of a column count once, and unequal ones are numbered."""
     names = [name.strip() or f"unnamed {i}" for i, name in enumerate(cells.names, start=1)]
-    notes = list(cells.notes)
+    taken = Counter(names)
+    copies: dict[str, list[bytes]] = {name: [] for name in names}  # the digests of a name's distinct columns
     kept: dict[str, int] = {}  # each final name's position in the file
+    notes = list(cells.notes)
     for position, name in enumerate(names):
-        own = name
-        number = 1
-        while own in kept or (own != name and own in names):
-            if own in kept and _same(cells.columns[kept[own]], cells.columns[position]):
-                notes.append(f"Column {own!r} is repeated with the same values, and counts once.")
-                break
-            number += 1
-            own = f"{name} ({number})"
-        else:
-            kept[own] = position
-            if own != name:
-                notes.append(
-                    f"Column {name!r} is repeated with other values. Column {position + 1} is read as {own!r}."
-                )
+        digest = _digest(cells.columns[position]) if taken[name] > 1 else b""
+        if digest in copies[name]:
+            notes.append(f"Column {position + 1} is an equal copy of {name!r}, and is left out.")
+            continue
+        copies[name].append(digest)
+        if name in kept:
+            numbered = (f"{name} ({number})" for number in count(len(copies[name])))
+            other = next(each for each in numbered if each not in taken and each not in kept)
+            notes.append(f"Column {name!r} is repeated with other values. Column {position + 1} is read as {other!r}.")
+            name = other
+        kept[name] = position
     columns = [cells.columns[position] for position in kept.values()]
     numbers = frozenset(i for i, position in enumerate(kept.values()) if position in cells.numbers)
     return replace(cells, names=list(kept), columns=columns, numbers=numbers, notes=tuple(notes))
 
 
-def _same(one: pa.Array, other: pa.Array) -> bool:
-    if one.type == other.type and one.type in (pa.string(), pa.large_string()):
-        return bool(pc.utf8_trim_whitespace(one).equals(pc.utf8_trim_whitespace(other)))
-    return bool(one.equals(other))
+def _digest(column: pa.Array) -> bytes:
+    trimmed = pc.utf8_trim_whitespace(column) if column.type in (pa.string(), pa.large_string()) else column
+    return hashlib.sha256(pa.record_batch({"": trimmed}).serialize()).digest()

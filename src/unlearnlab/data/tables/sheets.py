@@ -63,7 +63,7 @@ def read_sheet(content: bytes, spec: TableData) -> Cells:
 def open_sheet(content: bytes, spec: TableData) -> Sheet:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which do not matter here
-            return _chosen_sheet(_workbook(content), spec)
+            return _chosen_sheet(_workbook(content, spec), spec)
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # openpyxl has no error of its own, and calamine's panics are no `Exception`
@@ -73,7 +73,7 @@ def open_sheet(content: bytes, spec: TableData) -> Sheet:
         ) from None
 
 
-def _workbook(content: bytes) -> Workbook:
+def _workbook(content: bytes, spec: TableData) -> Workbook:
     parts = zipfile.ZipFile(io.BytesIO(content)).namelist() if format_of(content) == "zip" else []
     if "[Content_Types].xml" in parts and "xl/workbook.bin" not in parts:
         from unlearnlab.data.tables.xlsx import Xlsx
@@ -81,7 +81,7 @@ def _workbook(content: bytes) -> Workbook:
         return Xlsx(content)
     from unlearnlab.data.tables.calamine import Calamine
 
-    return Calamine(content)
+    return Calamine(content, spec)
 
 
 def _chosen_sheet(book: Workbook, spec: TableData) -> Sheet:

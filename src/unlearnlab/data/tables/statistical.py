@@ -36,7 +36,7 @@ def read_statistical(content: bytes, kind: str, spec: TableData) -> Cells:
             "it is about a character, set data.encoding."
         ) from None
     columns = [_shown(list(column), name, about) for name, column in values.items()]
-    return cells_of(list(values), columns, range(1, max(map(len, columns), default=0) + 1), "row")
+    return cells_of([name or "" for name in values], columns, range(1, max(map(len, columns), default=0) + 1), "row")
 
 
 def _shown(column: list[Any], name: str, about: Any) -> list[Any]:
