@@ -6,7 +6,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 
 from unlearnlab._errors import InputError
 from unlearnlab._startup import collect_less
@@ -35,10 +34,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status or 0
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when asked, since that would slow every command down."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(version("unlearnlab"))
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     home = "the folder that holds all state (default: $UNLEARNLAB_HOME, or ./.unlearnlab)"
     parser = argparse.ArgumentParser("unlearnlab", description="Find out whether an unlearning method really forgets.")
-    parser.add_argument("--version", action="version", version=version("unlearnlab"))
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     parser.add_argument("--home", metavar="FOLDER", help=home)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 

@@ -11,18 +11,20 @@ import unlearnlab
 def run(options: Namespace) -> int:
     """Run a study, print its comparison and write its report."""
     overrides = _overrides(options)
-    from unlearnlab.cli.formats import formatted
-    from unlearnlab.deployments.embedded import prepared
-    from unlearnlab.store.home import Home
-
     if not options.dry_run:
+        from unlearnlab.deployments.embedded import prepared
+        from unlearnlab.store.home import Home
+
         with prepared(Home.at(options.home)):
             result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
         print(result)
         return 0 if len(result.metrics) else 1
     stages = unlearnlab.dry_run(options.study, overrides=overrides, home=options.home)
+    from unlearnlab.cli.formats import formatted
+
     counts = {row["stage"]: row for row in stages.to_pylist()}
-    train, unlearn = counts["train"], counts.get("unlearn", {"to_compute": 0, "cached": 0})
+    train = counts["train"]
+    unlearn = counts.get("unlearn", {"to_compute": 0, "cached": 0})
     print(formatted(stages, "table"))
     print(
         f"{train['to_compute']:,} models would train and {unlearn['to_compute']:,} would unlearn; "

@@ -93,7 +93,8 @@ def add(options: Namespace) -> None:
 def status(options: Namespace) -> None:
     """Show each request's state and due date, and accuracy over time."""
     service = _service(options)
-    requests, releases = service.status(), service.releases()
+    requests = service.status()
+    releases = service.releases()
     if options.format == "json":
         print(json.dumps(releases if options.releases else requests, ensure_ascii=False))
         return

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
-    of_usage, of_remove = command(usage), command(remove)
+    of_usage = command(usage)
+    of_remove = command(remove)
     of_usage.add_argument("--format", choices=("table", "json"), default="table")
     of_remove.add_argument("study", nargs="?", metavar="STUDY_NAME")
     of_remove.add_argument("--unused", action="store_true", help="remove what no study uses, if over an hour old")

@@ -38,7 +38,8 @@ class Split(Settings):
         return self.model_copy(update={"test": 0}) if held_out else self
 
     def counts(self, identities: int) -> Counts:
-        validation, test = _rounded(self.validation * identities), _rounded(self.test * identities)
+        validation = _rounded(self.validation * identities)
+        test = _rounded(self.test * identities)
         forget = _rounded(self.forget * (identities - validation - test))
         counts = Counts(identities - validation - test - forget, forget, validation, test)
         for part in ("test", "forget", "validation"):
@@ -56,7 +57,8 @@ class Split(Settings):
 
     def eligible(self, temperatures: NDArray[np.float64]) -> NDArray[np.int64]:
         """The identities that may be forgotten, given each identity's temperature (NaN for none)."""
-        wanted, needed = self.forget_temperature, self.counts(len(temperatures)).forget
+        wanted = self.forget_temperature
+        needed = self.counts(len(temperatures)).forget
         if wanted is None:
             return np.arange(len(temperatures))
         levels = np.unique(temperatures[~np.isnan(temperatures)])
@@ -81,14 +83,14 @@ class Split(Settings):
         the other parts are the same with and without it. `spare` is a seed whose forget set and peers, the
         candidates of its audit, are not forgotten here, and whose test set is this one's too.
         """
-        counts, rng, eligible = (
-            self.counts(len(temperatures)),
-            stream(seed, "split"),
-            self.eligible(temperatures),
-        )
-        parts, tested = np.full(len(temperatures), "retain", "<U10"), counts.test
+        counts = self.counts(len(temperatures))
+        rng = stream(seed, "split")
+        eligible = self.eligible(temperatures)
+        parts = np.full(len(temperatures), "retain", "<U10")
+        tested = counts.test
         if spare is not None:
-            theirs, tested = self.assign(temperatures, spare, reserve=True), 0
+            theirs = self.assign(temperatures, spare, reserve=True)
+            tested = 0
             parts[theirs == "test"] = "test"
             eligible = eligible[~np.isin(theirs, ["forget", "peers", "test"])[eligible]]
         parts[rng.permutation(eligible)[: counts.forget]] = "forget"

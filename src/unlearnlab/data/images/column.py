@@ -21,7 +21,8 @@ def image_column(images: Sequence[Pixels]) -> tuple[pa.Field, pa.Array]:
 
 
 def images_of(data: pa.Table) -> NDArray[Any]:  # [rows, channels, height, width]
-    about, column = data.schema.field("image").metadata, data["image"].combine_chunks()
+    about = data.schema.field("image").metadata
+    column = data["image"].combine_chunks()
     values = np.frombuffer(column.buffers()[1], about[b"type"].decode())
     shape = json.loads(about[b"shape"])
     return values[: (column.offset + len(column)) * int(np.prod(shape))].reshape(-1, *shape)[column.offset :]

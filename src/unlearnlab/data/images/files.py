@@ -68,7 +68,8 @@ def _folder(key: str, path: Path, files: list[Path], people: bool) -> ImageFiles
     if "train" in tops and len(tops) <= 3:  # a class may be called train, and would hold its images directly
         raise InputError(f"data.{key}: {path} seems to hold splits, not classes; name one of its folders")
     identities = [each[1] for each in parts] if people else None
-    names, labels = ["/".join(each) for each in parts], [each[0] for each in parts]
+    names = ["/".join(each) for each in parts]
+    labels = [each[0] for each in parts]
     return ImageFiles(names, labels, identities, lambda i: _decoded(files[i].read_bytes()))
 
 
@@ -100,9 +101,8 @@ def _arrays(path: Path, image: str | None, label: str, identity: str | None) -> 
 
 def _named(key: str, wanted: str | None, names: Collection[str]) -> str:
     for each in [wanted] if wanted else _USUAL:
-        if found := [name for name in names if name == each] or [
-            name for name in names if name.lower() == each.lower()
-        ]:
+        found = [each] if each in names else [name for name in names if name.lower() == each.lower()]
+        if found:
             return found[0]
     raise InputError(f"data.{key}: the file has no {wanted or 'image'!r}; {suggestion(wanted or 'image', names)}")
 

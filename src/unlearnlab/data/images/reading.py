@@ -53,9 +53,8 @@ def choose(spec: ImageData) -> list[Chosen]:
             raise InputError(f"data.test_path: the identity {min(both)!r} is in data.path too; keep it in one of them")
         if unknown := set(test.labels) - set(map(_text, parts[0].files.labels)):
             raise InputError(f"data.test_path: the class {min(unknown)!r} is not in data.path; spell the classes alike")
-    if (
-        values := sum(len(each.rows) for each in parts) * parts[0].pixels(parts[0].rows[0], spec.size).size
-    ) > MAX_VALUES:
+    values = sum(len(each.rows) for each in parts) * parts[0].pixels(parts[0].rows[0], spec.size).size
+    if values > MAX_VALUES:
         raise InputError(f"data: the images hold {values:,} values, over {MAX_VALUES:,}; lower data.limit or data.size")
     return parts
 
@@ -94,7 +93,9 @@ def _chosen(spec: ImageData, key: str, path: Path) -> Chosen:
                 f"data.{key}: image {files.names[values.index('')]} has no {role}; fill it in or remove it"
             )
     # Files are often in order of class, so a limit takes people in an order of their own. A larger one only adds.
-    sizes, kept, room = Counter(people), set(), spec.limit or len(people)
+    sizes = Counter(people)
+    kept = set()
+    room = spec.limit or len(people)
     for name in sorted(sizes, key=lambda name: derive("limit", name)):
         if (room := room - sizes[name]) < 0:
             break

@@ -26,7 +26,5 @@ class ImageData(Settings):
     def content(self) -> dict[str, Any]:
         """What decides the images that the files give, for a cache key. The files count by their bytes, not paths."""
         settings = self.keyed(mode="json", exclude={"path", "test_path"})
-        arrays = all(path.suffix.lower() == ".npz" and not path.is_dir() for path in self.paths.values())
-        return (
-            settings if arrays and not self.size else settings | {"pillow": version("pillow")}
-        )  # it decodes and resizes
+        decoded = any(path.suffix.lower() != ".npz" or path.is_dir() for path in self.paths.values())
+        return settings | ({"pillow": version("pillow")} if decoded or self.size else {})

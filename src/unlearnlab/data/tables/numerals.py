@@ -31,7 +31,8 @@ class Numerals:
 
     def marks(self) -> set[str]:
         """The decimal marks that this column proves: 1,5 proves the comma, and 1,500 proves nothing."""
-        point, comma = ~np.isnan(self.point), ~np.isnan(self.comma)
+        point = ~np.isnan(self.point)
+        comma = ~np.isnan(self.comma)
         return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
@@ -64,7 +65,8 @@ def _without_common_unit(values: pa.Array) -> pa.Array:
 
 
 def _parse(values: pa.Array, mark: str, grouping: str) -> NDArray[np.float64]:
-    point, gap = re.escape(mark), f"[{grouping}{GAPS}]"
+    point = re.escape(mark)
+    gap = f"[{grouping}{GAPS}]"
     grouped = rf"[+-]?[1-9]\d{{0,2}}(?:{gap}\d{{2,3}})*{gap}\d{{3}}(?:{point}\d*)?"  # 1,234 or 12,34,567
     valid = matches(values, "|".join([PLAIN.replace(r"\.", point), grouped, "[+-]?(?i:inf|infinity)"]))
     digits = pc.replace_substring(pc.replace_substring_regex(values.filter(valid), gap, ""), mark, ".")

@@ -10,7 +10,8 @@ from unlearnlab._seeds import stream
 ENOUGH = 10  # rows, below which a pattern may well be chance
 REPEATS = 7  # where chance would give this many, having none happens under once in a thousand
 MISTAKES_LEFT = 0.05
-FOLDS, MAX_ROWS = 5, 100_000
+FOLDS = 5
+MAX_ROWS = 100_000
 
 Codes = NDArray[np.int64]
 
