@@ -205,8 +205,7 @@ def test_long_names_fit_and_stay_apart(home, record):
 
 
 def test_files_on_s3_name_the_package_that_they_need(home, record, monkeypatch):
-    for package in ("boto3", "botocore"):
-        monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.setitem(sys.modules, "boto3", None)  # in case it is installed
     with opened(home) as client:
         client.create_experiment("on s3", "s3://bucket/prefix")
     with pytest.warns(UserWarning, match="needs `pip install boto3`"):
