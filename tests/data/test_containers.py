@@ -280,6 +280,11 @@ def test_a_merged_id_counts_in_its_own_rows_only(book):
     assert table.features["x"].to_pylist() == [1, 2, 4]
 
 
+def test_a_merged_id_never_reaches_past_the_next():
+    book = edited(ods([*GROUPED, [None, 5, "a"]], ["p", "q"]), {'-spanned="2"': '-spanned="9"'})
+    assert read(book, identity="id").identity.to_pylist() == ["p", "p", "p", "q", "q"]
+
+
 def test_merged_titles_headers_values_and_footnotes():
     header = [["y", "dose", None, "site"], [None, "before", "after"]]
     rows = [["Visits"], [], *header, ["a", 1, None, "s"], ["b", 2, 3, "t"], [None, "Doses are in mg."]]

@@ -254,7 +254,7 @@ REFUSED = [
     (ROWS + "1,2\n", {"header": False, "label": "6"}, "line 4 .* 2 cells, but most lines have 6"),
     (CSV, {"header": False, "label": "6"}, "'1' holds numbers, but has 'id' on line 1"),
     (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x02\x08", {}, "data.path: .*binary file of an unknown format"),
-    (b"SQLite format 3\0\x10\0\x01\x01" + bytes(80), {"encoding": "latin-1"}, "data.path: .*a binary file"),
+    (b"SQLite format 3\0\x10\0\x01\x01" + bytes(80) + b"t", {"encoding": "latin-1"}, "data.path: .*a binary file"),
     ("x,y\nМосква,ก\nΑθήνα,b\n".encode("utf-16"), {}, "data.encoding: .*not utf-8 text"),
     (CSV, {"bins": 2}, "data.bins: the label must be a number, .*'a' on line 2"),
     ("x,y\n1,5\n2,6\n", {"bins": [7]}, "data.bins: every row is 'under 7'"),

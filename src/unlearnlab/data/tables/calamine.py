@@ -60,4 +60,4 @@ def _ods_merges(content: bytes, sheet: str) -> Iterator[Merge]:
 
 
 def _count(element: Element, name: str) -> int:
-    return int(element.get(f"{TABLE}number-{name}", 1))
+    return max(1, int(element.get(f"{TABLE}number-{name}", 1)))

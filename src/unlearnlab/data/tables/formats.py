@@ -103,9 +103,10 @@ def _decode(content: bytes, spec: TableData) -> str:
 
 
 def _refuse_binary(content: bytes, spec: TableData) -> None:
-    """Text has hardly any control characters, and no run of zeros in its first line."""
-    controls = set(content[: 1 << 16]) & {*range(1, 9), *range(14, 26)}
-    if (len(controls) > 2 or bytes(4) in content[:64]) and not content.startswith((codecs.BOM_LE, codecs.BOM_BE)):
+    """Text has hardly any control characters, and no run of zeros before its end."""
+    start = content[: 1 << 16].rstrip(b"\0")
+    controls = set(start) & {*range(1, 9), *range(14, 26)}
+    if (len(controls) > 2 or bytes(4) in start) and not start.startswith((codecs.BOM_LE, codecs.BOM_BE)):
         raise InputError(
             f"data.path: {spec.path} is a binary file of an unknown format. Save the table as CSV, Parquet or xlsx."
         ) from None

@@ -125,6 +125,8 @@ def _fill_down(sheet: Sheet) -> None:
         records = sheet.merged(rows)
         if records and (value := _at(records[0], columns[0])):
             for record in records[1:]:
+                if _at(record, columns[0]) not in ("", value):  # pandas overstates a merged cell's height in ods
+                    break
                 _fill(record, columns[0], value)
 
 
