@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from unlearnlab import InputError
-from unlearnlab.study.document import parse
+from unlearnlab.study.document import parse, read
 from unlearnlab.study.errors import validated
 from unlearnlab.study.settings import Study
 
@@ -35,3 +35,8 @@ def test_numbers_are_numbers_and_names_stay_as_written():
 def test_a_slip_is_named(text, message):
     with pytest.raises(InputError, match=message):
         study(text)
+
+
+def test_a_default_method_can_be_overridden():
+    values, _ = read({"name": "a", "data": {}}, {"methods.neggrad.lr": 0.02})
+    assert values["methods"] == ["finetune", {"kind": "neggrad", "lr": 0.02}, "neggrad_plus"]

@@ -105,6 +105,10 @@ def changed(document: Document, key: str, value: Any) -> Document:
     result = copy.deepcopy(document)
     node: Any = result
     *parents, last = key.split(".")
+    if parents and parents[0] in ("methods", "attacks") and parents[0] not in result:
+        from unlearnlab.study.settings import Study  # reading a service's ledger needs none of its imports
+
+        result[parents[0]] = [each.kind for each in Study.model_fields[parents[0]].default]
     for part in parents:
         place = _place(node, part, key)
         if isinstance(node, dict) and node.get(place) is None:
