@@ -15,7 +15,7 @@ from unlearnlab.methods.committee import Committee, memory_of
 from unlearnlab.methods.method import Request
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import Network, State
-from unlearnlab.models.rows import Examples, Rows
+from unlearnlab.models.rows import Rows
 from unlearnlab.models.settings import Model
 from unlearnlab.store.artifacts import DamagedError, Store
 from unlearnlab.study.recipe import Recipe
@@ -38,7 +38,7 @@ class Stack:
         self.seeds = [recipe.settings["seed"] for recipe in recipes]
         self.training = model_of(recipes[0])
         distinct = list(dict.fromkeys(problems))
-        self.examples = Examples([problem.encoded for problem in distinct], self.device)
+        self.examples = self.training.examples([problem.encoded for problem in distinct], self.device)
         self._starts = [self.examples.starts[distinct.index(problem)] for problem in problems]
 
     @cached_property

@@ -9,7 +9,8 @@ import unlearnlab
 from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.methods.redactor import Redactor
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.looped import LoopedModule, state_of
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.modules import state_of
 
 
 class Watched(Ensemble):

@@ -6,7 +6,8 @@ from torch import nn
 from unlearnlab._seeds import stream
 from unlearnlab.data.encode import Encoded
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.looped import LoopedModule, state_of
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.modules import state_of
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.models.settings import Mlp

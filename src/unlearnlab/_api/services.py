@@ -51,8 +51,11 @@ def initialise(source: document.Source, home: Home) -> str:
 
 def update(source: document.Source, vault: Vault, state: State) -> None:
     service = service_of(source)
-    for key, value in service.model_dump(mode="json", include={"name", "seed", "split", "model"}).items():
-        if value != state.created[key]:
+    values, folder = document.read(source)
+    fixed = {key: state.created[key] for key in ("name", "seed", "split", "model")}
+    created = validated(Service, values | fixed, folder)  # which fills in any setting that is newer than the service
+    for key in fixed:
+        if getattr(service, key) != getattr(created, key):
             raise InputError(
                 f"{key}: it is fixed when a service is made; put it back, or make a service with another name"
             )

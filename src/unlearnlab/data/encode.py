@@ -1,11 +1,12 @@
 """From a table's columns to a model's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from unlearnlab._errors import InputError
 from unlearnlab._settings import Settings
 from unlearnlab.data.dataset import codes_of, features_of, levels_of
 from unlearnlab.data.images.column import images_of
@@ -17,12 +18,22 @@ Features = int | tuple[int, ...]  # the width of a row, or the shape of an image
 class Encoded:
     """A row's input is its `numeric` values, then zeros up to `features`, with a one at each of `hot`."""
 
-    numeric: NDArray[np.float32]  # [rows, numeric inputs], or [rows, channels, height, width]
+    numeric: NDArray[np.float32] | NDArray[np.int64]  # [rows, numeric inputs], or [rows, channels, height, width]
     hot: NDArray[np.int64]  # [rows, text columns]
     label: NDArray[np.int64]
     identity: NDArray[np.object_]  # names
     features: Features
     classes: int
+    encoder: "Encoder | None" = None
+
+    def tokens(self) -> "Encoded":
+        """With the table's own whole numbers in place of their standardised values."""
+        scales = list(self.encoder.scales.values()) if self.encoder else []
+        if len(scales) == self.features:  # so there is no text, gap or image
+            values = self.numeric * np.array([each.deviation for each in scales]) + [each.mean for each in scales]
+            if np.allclose(values, values.round(), rtol=1e-6, atol=0.01):
+                return replace(self, numeric=values.round().astype(np.int64))
+        raise InputError("model.inputs: tokens needs a whole number in every cell; put the other columns in data.drop")
 
 
 class _Scale(Settings):
@@ -61,7 +72,7 @@ class Encoder(Settings):
     def encode(self, data: pa.Table) -> Encoded:
         numeric, hot, features = self._images(data) if "image" in data.column_names else self.inputs(features_of(data))
         labels, names = codes_of(data["label"], self.classes), data["identity"].to_numpy()
-        return Encoded(numeric, hot, labels, names, features, len(self.classes))
+        return Encoded(numeric, hot, labels, names, features, len(self.classes), self)
 
     def _images(self, data: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
         images = images_of(data).astype(np.float32)

@@ -13,12 +13,14 @@ from pydantic import ValidationError
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.data.encode import Encoder
-from unlearnlab.erasure.deployed import Deployed, Member
+from unlearnlab.erasure.deployed import Deployed, Member, stored_names
 from unlearnlab.erasure.people import habits_of
 from unlearnlab.erasure.settings import Service
 from unlearnlab.models import code
 from unlearnlab.models.cnn import MIN_SIDE
-from unlearnlab.models.looped import state_of
+from unlearnlab.models.files import files_under
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.modules import state_of
 from unlearnlab.models.settings import CustomModel
 
 _READING = {"kind", "missing", "not_missing", "decimal", "date_order", "size"}
@@ -26,14 +28,13 @@ _READING = {"kind", "missing", "not_missing", "decimal", "date_order", "size"}
 
 def starting_model(service: Service, rows: pa.Table) -> Deployed:
     """The adopted model. Without weights it has no member yet, and says only what to train."""
-    training = service.model
-    files = code.local_files(training.factory) if isinstance(training, CustomModel) else {}
+    training, files = _with_files(service.model) if isinstance(service.model, CustomModel) else (service.model, {})
     reading = service.data.model_dump(mode="json", include=_READING) | {
         "habits": habits_of(service.data, rows).model_dump()
     }
-    model = Deployed(training, {}, reading, 0, code={f"code/{name}": content for name, content in files.items()})
+    model = Deployed(training, {}, reading, 0, code=files)
     encoder = _read_encoder(service.encoder, rows) if service.encoder else _unscaled(rows)
-    encoded = encoder.encode(rows.slice(0, 1))
+    encoded = training.examples([encoder.encode(rows)])
     if training.kind == "cnn" and min(encoded.numeric.shape[2:]) < MIN_SIDE:
         raise InputError(f"model.kind: cnn's filters leave nothing of images so small; set data.size to {MIN_SIDE}")
     network = training.network(encoded.features, encoded.classes)
@@ -47,7 +48,22 @@ def starting_model(service: Service, rows: pa.Table) -> Deployed:
             f"weights: they do not fit a model of {encoded.features} inputs and {encoded.classes} classes; check the "
             f"model's keys, or give its encoder ({' '.join(str(error).split())[:300]})"
         ) from None
-    return replace(model, members={0: Member(encoder, [state_of(module)])})
+    state = state_of(module)
+    backbone = network.frozen(state) if isinstance(network, LoopedModule) else {}
+    return replace(model, members={0: Member(encoder, [state])}, backbone=backbone)
+
+
+def _with_files(model: CustomModel) -> tuple[CustomModel, dict[str, bytes]]:
+    """The service keeps its own copy of the factory and of what that reads, so later edits do not reach it."""
+    words: list[str] = []
+    model.with_texts(words.append)
+    # A folder that only matches a plain word in params may hold anything, such as people's data. It is not copied.
+    named = [path for path in model.files if path in words or Path(path).name not in words]
+    model = model.model_copy(update={"files": named})
+    files = {f"code/{name}": content for name, content in code.local_files(model.factory).items()}
+    for path, name in stored_names(model).items():
+        files |= {(name / file.relative_to(path)).as_posix(): file.read_bytes() for file in files_under(path)}
+    return model, files
 
 
 def _unscaled(rows: pa.Table) -> Encoder:

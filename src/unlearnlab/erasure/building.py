@@ -1,5 +1,6 @@
 """Exact models: every weight and every encoder comes from the given rows alone."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,9 @@ from unlearnlab.data.encode import Encoder
 from unlearnlab.erasure.deployed import Deployed, Member
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.retrain import Retrain
-from unlearnlab.methods.sisa import Sisa
+from unlearnlab.methods.sisa import Shard, Sisa
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.network import State
-from unlearnlab.models.rows import Examples, Rows
-from unlearnlab.models.settings import Model
 from unlearnlab.models.trainer import fit
 
 
@@ -23,10 +22,10 @@ def built(like: Deployed, rows: pa.Table, method: Method, seed: int) -> Deployed
     """A new model of the training `rows`, of the same kind as `like`: SISA's if the `method` is `sisa`."""
     like = replace(like, batch=int(np.max(rows["batch"])), members={}, sisa=None)
     if isinstance(method, Sisa):
-        return _sharded(like, rows, method, seed, np.zeros(method.shards, np.int64))
+        return _sharded(like, rows, method, seed, None)
     epochs = method.epochs if isinstance(method, Retrain) and method.epochs else like.training.epochs
     encoder = _encoder(rows, levels_of(rows["label"]))
-    return replace(like, members={0: Member(encoder, [_trained(like.training, encoder, rows, None, epochs, seed)])})
+    return replace(like, members={0: Member(encoder, [_trained(like, encoder, rows, None, epochs, seed)])})
 
 
 def can_patch(model: Deployed, rows: pa.Table, method: Method) -> bool:
@@ -37,28 +36,37 @@ def can_patch(model: Deployed, rows: pa.Table, method: Method) -> bool:
 
 def patched(model: Deployed, rows: pa.Table, gone: pa.Table, method: Sisa, seed: int) -> Deployed:
     """Retrain the shards that saw the `gone` rows, from their last clean slice."""
-    clean = np.full(method.shards, method.slices)
-    np.minimum.at(clean, *method.places(_built_from(model, gone)["identity"].to_numpy(), seed))
-    return _sharded(model, _built_from(model, rows), method, seed, clean)
+    return _sharded(model, _built_from(model, rows), method, seed, _built_from(model, gone))
 
 
 def _built_from(model: Deployed, rows: pa.Table) -> pa.Table:
     return rows.filter(rows["batch"].to_numpy() <= model.batch)
 
 
-def _sharded(model: Deployed, rows: pa.Table, method: Sisa, seed: int, clean: np.ndarray) -> Deployed:
-    shard_of, slice_of = method.places(rows["identity"].to_numpy(), seed)
-    classes, members = levels_of(rows["label"]), {}
-    for shard in np.unique(shard_of).tolist():
-        first = slice_of[shard_of == shard].min()
-        encoder = _encoder(rows.filter((shard_of == shard) & (slice_of == first)), classes)
-        # A change at or before the first slice with rows changes the encoder, and so every checkpoint.
-        checkpoints = model.members[shard].checkpoints[: clean[shard]] if clean[shard] > first else []
-        for stage in range(len(checkpoints), method.slices):
-            so_far = rows.filter((shard_of == shard) & (slice_of <= max(stage, first)))
-            epochs, start = method.epochs(model.training) * (stage >= first), checkpoints[-1] if checkpoints else None
-            checkpoints.append(_trained(model.training, encoder, so_far, start, epochs, derive(seed, shard, stage)))
-        members[shard] = Member(encoder, checkpoints)
+def _sharded(model: Deployed, rows: pa.Table, method: Sisa, seed: int, gone: pa.Table | None) -> Deployed:
+    """Each shard has a whole encoder of its own, so its network may have other inputs than its neighbours'."""
+    forgotten = None if gone is None else gone["identity"].to_numpy()
+    shards = [each for each in method.sharded(rows["identity"].to_numpy(), seed, forgotten) if len(each.rows[-1])]
+    classes = levels_of(rows["label"])
+    encoders = {shard: _encoder(rows.take(shard.rows[shard.first]), classes) for shard in shards}
+
+    def initial(shard: Shard) -> State:
+        network, _ = model.encoded(encoders[shard], rows.take(shard.rows[shard.first]))
+        return network.initial(derive(seed, shard.number, 0))
+
+    def trained(due: Mapping[Shard, State], stage: int) -> dict[Shard, State]:
+        epochs = method.epochs(model.training)
+        return {
+            each: _trained(
+                model, encoders[each], rows.take(each.rows[stage]), start, epochs, derive(seed, each.number, stage)
+            )
+            for each, start in due.items()
+        }
+
+    stages = method.checkpoints(
+        shards, lambda shard, stage: model.members[shard.number].checkpoints[stage], initial, trained
+    )
+    members = {shard.number: Member(encoders[shard], states) for shard, *states in zip(shards, *stages, strict=True)}
     return replace(model, members=members, sisa=method.model_dump(include={"shards", "slices"}))
 
 
@@ -66,9 +74,8 @@ def _encoder(rows: pa.Table, classes: list[str]) -> Encoder:
     return Encoder.fit(rows, np.ones(len(rows), bool)).model_copy(update={"classes": classes, "others": True})
 
 
-def _trained(training: Model, encoder: Encoder, rows: pa.Table, start: State | None, epochs: float, seed: int) -> State:
-    examples = Examples([encoder.encode(rows)])
-    network = training.network(examples.features, examples.classes)
+def _trained(like: Deployed, encoder: Encoder, rows: pa.Table, start: State | None, epochs: float, seed: int) -> State:
+    network, encoded = like.encoded(encoder, rows)
     model = Ensemble.of(network, [start or network.initial(seed)], [seed])
-    fit(model, Rows.of(examples, [np.arange(len(rows))]), epochs, training)
+    fit(model, encoded, epochs, like.training)
     return model.state(0)

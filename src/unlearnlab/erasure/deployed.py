@@ -17,11 +17,13 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.encode import Encoder
 from unlearnlab.erasure.vault import files_in
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.network import State
-from unlearnlab.models.rows import Examples, Rows
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.network import Network, State
+from unlearnlab.models.rows import Rows
 from unlearnlab.models.settings import CustomModel, Model
 
 FORMAT = 1
+_BACKBONE = "backbone.safetensors"
 _MODEL: TypeAdapter[Model] = TypeAdapter(Model)
 
 
@@ -38,7 +40,10 @@ class Deployed:
     reading: dict[str, Any]  # the keys under `data` that say how raw rows are read
     batch: int  # the last batch of data that it was built from
     sisa: dict[str, int] | None = None  # shards and slices
-    code: Mapping[str, bytes] = field(default_factory=dict)  # the factory's files, its own first
+    code: Mapping[str, bytes] = field(
+        default_factory=dict
+    )  # the factory's files, its own first, and those that it reads
+    backbone: State = field(default_factory=dict)  # an adopted model's frozen tensors, which every later one keeps
 
     @property
     def classes(self) -> list[str]:
@@ -53,15 +58,19 @@ class Deployed:
                 votes.append(log_softmax(ensemble.logits(everyone)[0], axis=1))
         return np.asarray(logsumexp(votes, axis=0) - np.log(len(votes)), np.float32)
 
-    def loaded(self, member: Member, rows: pa.Table, seed: int = 0) -> tuple[Ensemble, Rows]:
-        examples = Examples([member.encoder.encode(rows)])
+    def encoded(self, encoder: Encoder, rows: pa.Table) -> tuple[Network, Rows]:
+        examples = self.training.examples([encoder.encode(rows)])
         network = self.training.network(examples.features, examples.classes)
-        return Ensemble.of(network, member.checkpoints[-1:], [seed]), Rows.of(examples, [np.arange(len(rows))])
+        if isinstance(network, LoopedModule):
+            network.backbone = self.backbone
+        return network, Rows.of(examples, [np.arange(len(rows))])
+
+    def loaded(self, member: Member, rows: pa.Table, seed: int = 0) -> tuple[Ensemble, Rows]:
+        network, encoded = self.encoded(member.encoder, rows)
+        return Ensemble.of(network, member.checkpoints[-1:], [seed]), encoded
 
     def files(self) -> dict[str, bytes]:
-        model = self.training.model_dump(mode="json")
-        if isinstance(self.training, CustomModel) and self.code:
-            model["factory"] = f"{next(iter(self.code))}:{self.training.factory.rpartition(':')[2]}"
+        model = _moved(self.training, stored_names(self.training)).keyed(mode="json")
         about = {"format": FORMAT, "model": model, "reading": self.reading, "batch": self.batch, "sisa": self.sisa}
         files = {
             "model.json": json.dumps(about | {"shards": list(self.members), "code": list(self.code)}, indent=1).encode()
@@ -70,8 +79,8 @@ class Deployed:
             encoder, weights = _names(self.sisa, shard)
             files[encoder] = member.encoder.model_dump_json(indent=1).encode()
             for name, state in zip(weights, member.checkpoints, strict=True):
-                files[name] = safetensors.torch.save({key: value.contiguous() for key, value in state.items()})
-        return files | dict(self.code)
+                files[name] = _saved(state)
+        return files | ({_BACKBONE: _saved(self.backbone)} if self.backbone else {}) | dict(self.code)
 
     @classmethod
     def load(cls, folder: Path) -> "Deployed":
@@ -84,10 +93,41 @@ class Deployed:
             encoder, weights = _names(about["sisa"], shard)
             states = [safetensors.torch.load(files[name]) for name in weights]
             members[shard] = Member(Encoder.model_validate_json(files[encoder]), states)
-        training, code = _MODEL.validate_python(about["model"], context={"folder": folder}), about["code"]
-        return cls(
-            training, members, about["reading"], about["batch"], about["sisa"], {name: files[name] for name in code}
-        )
+        training = _MODEL.validate_python(about["model"])
+        training = _moved(training, {name: str(folder.resolve() / name) for name in _paths(training)})
+        code = {name: files[name] for name in about["code"]}
+        backbone = safetensors.torch.load(files[_BACKBONE]) if _BACKBONE in files else {}
+        return cls(training, members, about["reading"], about["batch"], about["sisa"], code, backbone)
+
+
+def stored_names(model: Model) -> dict[str, str]:
+    """The name in a deployed model's folder of the factory's file, and of each file or folder that it reads."""
+    names = {}
+    for place, path in enumerate(map(Path, _paths(model))):
+        assert isinstance(model, CustomModel)
+        beside = Path(model.factory.rpartition(":")[0]).parent
+        inside = path.is_relative_to(beside)  # the factory may look for such a file beside its own
+        names[str(path)] = f"code/{path.relative_to(beside)}" if inside else f"files/{place}/{path.name}"
+    return names
+
+
+def _paths(model: Model) -> list[str]:
+    if not isinstance(model, CustomModel):
+        return []
+    source = model.factory.rpartition(":")[0]
+    return [source] * source.endswith(".py") + model.files
+
+
+def _moved(model: Model, paths: Mapping[str, str]) -> Model:
+    if not isinstance(model, CustomModel):
+        return model
+    source, _, function = model.factory.rpartition(":")
+    moved = {"factory": f"{paths.get(source, source)}:{function}", "files": [paths[each] for each in model.files]}
+    return model.with_texts(lambda text: paths.get(text, text)).model_copy(update=moved)
+
+
+def _saved(state: State) -> bytes:
+    return safetensors.torch.save({name: value.contiguous() for name, value in state.items()})
 
 
 def _names(sisa: dict[str, int] | None, shard: int) -> tuple[str, list[str]]:

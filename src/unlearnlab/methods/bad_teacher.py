@@ -3,7 +3,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from unlearnlab.methods.distil import divergence, lessons
+from unlearnlab.methods.distil import divergence, teacher_logits
 from unlearnlab.methods.method import STEPPING, Method, Range, Request
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.optimizers import Descent
@@ -24,8 +24,8 @@ class BadTeacher(Descent, Method):
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         sizes = np.ceil(self.retain_share * request.retain.sizes).astype(np.int64)
         retain = request.retain.sample(sizes, ensemble.streams("sample"))
-        taught = lessons((ensemble, retain), (ensemble.untrained("bad teacher"), request.forget))
+        teachers = teacher_logits((ensemble, retain), (ensemble.untrained("bad teacher", required=()), request.forget))
         Trainer(ensemble, self).descend(
-            lambda batch: divergence(ensemble.forward(batch), taught, batch, self.temperature),
-            (retain + request.forget).epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
+            lambda batch: divergence(ensemble.forward(batch), teachers, batch, self.temperature),
+            (retain + request.forget.untracked()).epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
         )

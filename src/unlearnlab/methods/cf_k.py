@@ -21,5 +21,6 @@ class CfK(Descent, Method):
     lr: float = Field(1e-2, gt=0, description="Learning rate.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        last = ensemble.network.layout.last_layers(self.k).to(ensemble.weights.device)
-        fit(ensemble, request.retain, self.epochs, self, trainable=last)
+        last = ensemble.network.layout.last_layers(self.k)
+        mask = ensemble.network.layout.mask(last).to(ensemble.weights.device)
+        fit(ensemble, request.retain.tracking(last), self.epochs, self, trainable=mask)

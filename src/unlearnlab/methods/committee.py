@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from unlearnlab.models.logits import logits_of
 from unlearnlab.models.network import Network, State
 
 CHECKPOINT = "checkpoint:"
@@ -23,6 +24,7 @@ class Committee(nn.Module):
 
     def __init__(self, network: Network, memory: State) -> None:
         super().__init__()
+        self._classes = network.classes
         for name, value in memory.items():
             self.register_buffer(name, value)
         shards = range(len(self.voting))
@@ -31,8 +33,17 @@ class Committee(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """The log of the shards' mean probabilities."""
         members = zip(self.shards, self.mean, self.deviation, self.voting, strict=True)
-        votes = [shard((x - mean) / deviation).log_softmax(1) for shard, mean, deviation, voting in members if voting]
+        votes = [
+            logits_of(shard, scaled(x, mean, deviation), self._classes).log_softmax(1)
+            for shard, mean, deviation, voting in members
+            if voting
+        ]
         return torch.stack(votes).logsumexp(0) - math.log(len(votes))
+
+
+def scaled(x: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """Integers are tokens, and stay as they are."""
+    return (x - mean) / deviation if x.is_floating_point() else x
 
 
 def checkpoint(memory: State, after_slice: int, shard: int) -> State:

@@ -1,23 +1,25 @@
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from unlearnlab._seeds import derive
 from unlearnlab.methods.method import Method, Request
+from unlearnlab.methods.statistics import guarded_statistics
 from unlearnlab.models import code
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.files import OwnCode, changed
 from unlearnlab.models.lazy import torch
 from unlearnlab.models.looped import seeded
 
 
-class Custom(Method):
+class Custom(OwnCode, Method):
     """Your own `unlearn(model, retain, forget, validation, **params)`, in plain PyTorch."""
 
     citation: ClassVar[str] = "the form of the NeurIPS 2023 unlearning challenge"
 
     kind: Literal["custom"] = "custom"
     function: code.Reference = Field(description="file.py:function, or module:function.")
-    params: dict[str, JsonValue] = Field({}, description="Keyword arguments. Tuning's ranges name these.")
     batch_size: int = Field(128, ge=1, le=65_536, description="Rows per batch of the three loaders.")
 
     @property
@@ -25,7 +27,14 @@ class Custom(Method):
         return False
 
     def content(self) -> dict[str, Any]:
-        return super().content() | {"function": code.fingerprint(self.function)}
+        return super().content() | {"function": code.fingerprint(self.function)} | self.by_bytes()
+
+    def with_texts(self, change: Callable[[str], Any]) -> Self:
+        """Tuning's choices become params, so they may name files too."""
+        ranges = {
+            key: each.model_copy(update={"choices": changed(each.choices, change)}) for key, each in self.ranges.items()
+        }
+        return super().with_texts(change).model_copy(update={"ranges": ranges})
 
     def with_settings(self, chosen: dict[str, Any]) -> Self:
         return self.model_copy(update={"params": self.params | chosen})
@@ -35,10 +44,14 @@ class Custom(Method):
 
         datasets = [CountedRows(rows) for rows in (request.retain, request.forget, request.validation)]
         loaders = [each.loader(self.batch_size) for each in datasets]
-        model, forwarded = ensemble.module(0).train(), []
-        hook = model.register_forward_hook(lambda _, __, logits: forwarded.append(len(logits)))
+        model = ensemble.module(0).train()
+        forwarded: list[int] = []
+        hook = model.register_forward_pre_hook(
+            lambda _, args, kwargs: forwarded.append(len([*args, *kwargs.values()][0])), with_kwargs=True
+        )
         function = code.load(self.function)
-        with seeded(derive(ensemble.seeds[0], "custom"), everything=True):
+        guard = guarded_statistics(model, retain=datasets[0].tensors[0], forget=datasets[1].tensors[0])
+        with seeded(derive(ensemble.seeds[0], "custom"), everything=True), guard:
             result = function(model, *loaders, **self.model_dump()["params"])
         hook.remove()
         if not isinstance(result, torch.nn.Module | None):

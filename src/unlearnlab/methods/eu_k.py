@@ -21,6 +21,10 @@ class EuK(Descent, Method):
     lr: float = Field(1e-2, gt=0, description="Learning rate.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        last = ensemble.network.layout.last_layers(self.k).to(ensemble.weights.device)
-        ensemble.weights = ensemble.untrained("reset").weights.where(last, ensemble.weights)
-        fit(ensemble, request.retain, self.epochs, self, trainable=last)
+        last = ensemble.network.layout.last_layers(self.k)
+        mask = ensemble.network.layout.mask(last).to(ensemble.weights.device)
+        fresh = ensemble.untrained("reset", required=last)
+        ensemble.weights = fresh.weights.where(mask, ensemble.weights)
+        for own, new in zip(ensemble.buffers, fresh.buffers, strict=True):
+            own |= {name: value for name, value in new.items() if name in last}
+        fit(ensemble, request.retain.tracking(last), self.epochs, self, trainable=mask)

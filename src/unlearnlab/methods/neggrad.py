@@ -28,6 +28,6 @@ class NegGrad(Descent, Method):
         floor = ensemble.accuracy(watched) - self.max_drop
         Trainer(ensemble, self).descend(
             lambda batch: -cross_entropy(ensemble.forward(batch), batch),
-            request.forget.steps(self.steps, self.batch_size, ensemble.streams("forget")),
+            request.forget.untracked().steps(self.steps, self.batch_size, ensemble.streams("forget")),
             stop=lambda moved: ensemble.accuracy(watched, among=moved) < floor,
         )

@@ -31,5 +31,5 @@ class NegGradPlus(Descent, Method):
         Trainer(ensemble, self).descend(
             loss,
             request.retain.epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
-            request.forget.forever(self.batch_size, ensemble.streams("forget")),
+            request.forget.untracked().forever(self.batch_size, ensemble.streams("forget")),
         )

@@ -19,9 +19,5 @@ class RandomLabels(Descent, Method):
     epochs: float = Field(1, gt=0, le=100_000, description="Passes over retain and forget.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        fit(
-            ensemble,
-            request.retain + mislabelled(request.forget, ensemble.streams("labels")),
-            self.epochs,
-            self,
-        )
+        forget = mislabelled(request.forget.untracked(), ensemble.streams("labels"))
+        fit(ensemble, request.retain + forget, self.epochs, self)

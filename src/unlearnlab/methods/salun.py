@@ -33,5 +33,5 @@ class SalUn(Descent, Method):
         ranked = gradient.abs().argsort(dim=1, descending=True, stable=True)
         top = ranked[:, : math.ceil(self.share * ensemble.network.layout.parameters)]
         salient = torch.zeros_like(gradient, dtype=torch.bool).scatter_(1, top, True)
-        rows = request.retain + mislabelled(request.forget, ensemble.streams("labels"))
+        rows = request.retain + mislabelled(request.forget.untracked(), ensemble.streams("labels"))
         fit(ensemble, rows, self.epochs, self, trainable=salient)

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from unlearnlab.methods.distil import divergence, lessons
+from unlearnlab.methods.distil import divergence, teacher_logits
 from unlearnlab.methods.method import STEPPING, Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor
@@ -34,7 +34,8 @@ class Scrub(Descent, Method):
     rewind: bool = Field(False, description="Keep the epoch whose forget error is nearest the validation error.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        on_forget, on_retain = lessons((ensemble, request.forget)), lessons((ensemble, request.retain))
+        on_forget = teacher_logits((ensemble, request.forget))
+        on_retain = teacher_logits((ensemble, request.retain))
 
         def away(batch: Batch) -> Tensor:
             return -divergence(ensemble.forward(batch), on_forget, batch, self.temperature)
@@ -48,10 +49,11 @@ class Scrub(Descent, Method):
             for batch in rows.epochs(1, self.batch_size, ensemble.streams(part, epoch)):
                 yield replace(batch, progress=(epoch + batch.progress * (part == "retain")) / self.epochs)
 
-        trainer, checkpoints = Trainer(ensemble, self), []
+        trainer = Trainer(ensemble, self)
+        checkpoints = []
         for epoch in range(self.epochs):
             if epoch < self.forget_epochs:
-                trainer.descend(away, one_pass(request.forget, "forget", epoch))
+                trainer.descend(away, one_pass(request.forget.untracked(), "forget", epoch))
             trainer.descend(near, one_pass(request.retain, "retain", epoch))
             if self.rewind:
                 checkpoints.append(ensemble.copy("checkpoint"))
@@ -63,7 +65,8 @@ def _rewind(ensemble: Ensemble, checkpoints: list[Ensemble], request: Request) -
     """The reference is the final model's accuracy on rows that it never saw. Ties go to the later epoch."""
     if not request.validation.sizes.all():
         raise ValueError("rewind needs validation rows; raise split.validation, or set rewind: false")
-    reference, latest_first = ensemble.accuracy(request.validation), checkpoints[::-1]
+    reference = ensemble.accuracy(request.validation)
+    latest_first = checkpoints[::-1]
     nearest = np.argmin([abs(each.accuracy(request.forget) - reference) for each in latest_first], axis=0)
     for age, checkpoint in enumerate(latest_first):
         ensemble.adopt(checkpoint, nearest == age)

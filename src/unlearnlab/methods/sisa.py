@@ -1,4 +1,5 @@
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,9 +11,19 @@ from unlearnlab.methods.method import Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.network import State
-from unlearnlab.models.rows import Batch, Examples, Index, Rows
+from unlearnlab.models.rows import Examples, Index, Rows
 from unlearnlab.models.settings import Training
 from unlearnlab.models.trainer import Trainer, cross_entropy
+
+Identities = NDArray[np.object_]
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    number: int
+    rows: list[Index]  # for each stage, the places of its rows in that slice and the earlier ones
+    first: int  # the first stage that has rows. Its rows alone fit the shard's scaler or encoder.
+    clean: int  # how many of its checkpoints owe nothing to the people to forget
 
 
 class Sisa(Method):
@@ -35,18 +46,13 @@ class Sisa(Method):
 
     def train(self, ensemble: Ensemble, request: Request) -> None:
         """Make `ensemble` the SISA model of retain and forget."""
-        rows = np.sort((request.retain + request.forget).index[0])
-        self._fit(ensemble, request, rows, ensemble.seeds[0], {}, np.zeros(self.shards, np.int64))
+        self._fit(ensemble, request, np.sort((request.retain + request.forget).index[0]), ensemble.seeds[0], None)
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        from unlearnlab.methods.committee import memory_of
+        state = ensemble.state(0)
+        self._fit(ensemble, request, np.sort(request.retain.index[0]), int(state["seed"]), state)
 
-        memory = memory_of(ensemble.state(0))
-        seed, clean = int(memory["seed"]), np.full(self.shards, self.slices)
-        np.minimum.at(clean, *self.places(request.forget.examples.identity[request.forget.index[0]], seed))
-        self._fit(ensemble, request, np.sort(request.retain.index[0]), seed, memory, clean)
-
-    def places(self, identities: NDArray[np.object_], seed: int) -> tuple[Index, Index]:
+    def places(self, identities: Identities, seed: int) -> tuple[Index, Index]:
         """Each row's shard and slice, by a keyed hash of its identity: no other row has a say."""
         names, codes = np.unique(identities.astype(str), return_inverse=True)
         hashes = np.array([derive(seed, "place", str(name)) for name in names], np.int64)[codes]
@@ -56,55 +62,93 @@ class Sisa(Method):
         """This many a stage process as many rows in all as training without slices does."""
         return 2 * training.epochs / (self.slices + 1)
 
-    def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, memory: State, clean: Index) -> None:
-        """Keep the first `clean[shard]` checkpoints of each shard, and train the rest on `rows`."""
-        from unlearnlab.methods.committee import Committee, checkpoint, stacked
+    def sharded(self, identities: Identities, seed: int, forgotten: Identities | None) -> list[Shard]:
+        """The shards of the rows of these `identities`. `forgotten` is None where there is no earlier model."""
+        shard_of, slice_of = self.places(identities, seed)
+        clean = np.full(self.shards, 0 if forgotten is None else self.slices)
+        if forgotten is not None:
+            np.minimum.at(clean, *self.places(forgotten, seed))
+        shards = []
+        for number in range(self.shards):
+            rows = [np.flatnonzero((shard_of == number) & (slice_of <= stage)) for stage in range(self.slices)]
+            first = int(slice_of[rows[-1]].min(initial=self.slices))
+            # A change at or before the first slice changes how inputs are scaled, and so every checkpoint.
+            shards.append(Shard(number, rows, first, int(clean[number]) if clean[number] > first else 0))
+        return shards
 
-        examples, shards = request.retain.examples, range(self.shards)
-        shard_of, slice_of = self.places(examples.identity[rows], seed)
-        first = [slice_of[shard_of == shard].min(initial=self.slices) for shard in shards]
-        scalers = [_scaler(examples, rows[(shard_of == shard) & (slice_of == first[shard])]) for shard in shards]
-        mean, deviation = (torch.stack(each) for each in zip(*scalers, strict=True))
-        states = [request.network.initial(derive(seed, "shard", shard)) for shard in shards]
+    def checkpoints(
+        self,
+        shards: Sequence[Shard],
+        earlier: Callable[[Shard, int], State],
+        initial: Callable[[Shard], State],
+        trained: Callable[[Mapping[Shard, State], int], Mapping[Shard, State]],
+    ) -> list[list[State]]:  # [slices][shards]
+        """SISA's schedule, for studies and services alike.
+
+        A clean checkpoint is the `earlier` model's at that stage. Any other is `trained` from the one before.
+        """
+        states = {shard: initial(shard) for shard in shards if not shard.clean}
         checkpoints = []
         for stage in range(self.slices):
-            so_far = [rows[(shard_of == shard) & (slice_of <= stage)] for shard in shards]
-            states = [states[i] if clean[i] <= stage else checkpoint(memory, stage, i) for i in shards]
-            for alike in _by_size({i: len(so_far[i]) for i in shards if clean[i] <= stage}):
-                seeds = [derive(seed, "shard", shard, stage) for shard in alike]
-                stack = Ensemble.of(request.network, [states[i] for i in alike], seeds, str(examples.device))
-                own = Rows.of(examples, [so_far[i] for i in alike])
-                self._stage(stack, own, mean[alike][:, None], deviation[alike][:, None], request)
-                ensemble.processed += stack.processed.sum()
-                for place, shard in enumerate(alike):
-                    states[shard] = stack.state(place)
-            checkpoints.append(states)
-        voting = torch.tensor([bool(each < self.slices) for each in first])
-        kept = {"seed": torch.tensor(seed), "mean": mean, "deviation": deviation, "voting": voting}
-        ensemble.become(Committee(request.network, kept | stacked(checkpoints)), examples.classes)
+            states |= {shard: earlier(shard, stage) for shard in shards if stage < shard.clean}
+            states |= trained({each: states[each] for each in shards if stage >= max(each.clean, each.first)}, stage)
+            checkpoints.append([states[shard] for shard in shards])
+        return checkpoints
 
-    def _stage(self, stack: Ensemble, rows: Rows, mean: Tensor, deviation: Tensor, request: Request) -> None:
-        def loss(batch: Batch) -> Tensor:
-            return cross_entropy(stack.forward(replace(batch, x=(batch.x - mean) / deviation)), batch)
+    def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, earlier: State | None) -> None:
+        from unlearnlab.methods.committee import Committee, checkpoint, scaled, stacked  # it imports torch
 
-        batches = rows.epochs(self.epochs(request.training), request.training.batch_size, stack.streams("batches"))
-        Trainer(stack, request.training).descend(loss, batches)
+        examples = request.retain.examples
+        forgotten = None if earlier is None else examples.identity[request.forget.index[0]]
+        shards = self.sharded(examples.identity[rows], seed, forgotten)
+        scalers = [_scaler(examples, rows[shard.rows[min(shard.first, self.slices - 1)]]) for shard in shards]
+        mean, deviation = (torch.stack(each) for each in zip(*scalers, strict=True))
+
+        def stack_trained(alike: list[Shard], states: list[State], stage: int) -> dict[Shard, State]:
+            numbers = [shard.number for shard in alike]
+            seeds = [derive(seed, "shard", number, stage) for number in numbers]
+            stack = Ensemble.of(request.network, states, seeds, str(examples.device))
+            scaler = mean[numbers][:, None], deviation[numbers][:, None]
+            batches = Rows.of(examples, [rows[shard.rows[stage]] for shard in alike]).epochs(
+                self.epochs(request.training), request.training.batch_size, stack.streams("batches")
+            )
+            Trainer(stack, request.training).descend(
+                lambda batch: cross_entropy(stack.forward(replace(batch, x=scaled(batch.x, *scaler))), batch), batches
+            )
+            ensemble.processed += stack.processed.sum()
+            return {shard: stack.state(place) for place, shard in enumerate(alike)}
+
+        def trained(due: Mapping[Shard, State], stage: int) -> dict[Shard, State]:
+            states: dict[Shard, State] = {}
+            for alike in _by_size({shard: len(shard.rows[stage]) for shard in due}):
+                states |= stack_trained(alike, [due[shard] for shard in alike], stage)
+            return states
+
+        checkpoints = self.checkpoints(
+            shards,
+            earlier=lambda shard, stage: checkpoint(earlier or {}, stage, shard.number),
+            initial=lambda shard: request.network.initial(derive(seed, "shard", shard.number)),
+            trained=trained,
+        )
+        voting = torch.tensor([shard.first < self.slices for shard in shards])
+        memory = {"seed": torch.tensor(seed), "mean": mean, "deviation": deviation, "voting": voting}
+        ensemble.become(Committee(request.network, memory | stacked(checkpoints)), examples.classes)
 
 
-def _by_size(sizes: dict[int, int]) -> list[list[int]]:
-    """The shards that have rows, in stacks within a factor of two, since a stack runs until its largest is done."""
-    stacks: dict[int, list[int]] = {}
+def _by_size(sizes: dict[Shard, int]) -> list[list[Shard]]:
+    """Stacks of shards within a factor of two in size, since a stack runs until its largest is done."""
+    stacks: dict[int, list[Shard]] = {}
     for shard, size in sizes.items():
-        if size:
-            stacks.setdefault((max(sizes.values()) // size).bit_length(), []).append(shard)
+        stacks.setdefault((max(sizes.values()) // size).bit_length(), []).append(shard)
     return list(stacks.values())
 
 
 def _scaler(examples: Examples, rows: Index) -> tuple[Tensor, Tensor]:
     """Standardises the numeric inputs, and leaves the one-hot ones and the constant ones unscaled."""
     blank = examples.inputs(rows[:0])
-    mean, deviation = blank.new_zeros(blank.shape[1:]), blank.new_ones(blank.shape[1:])
-    if len(rows) and examples.numeric.shape[1]:
+    mean = blank.new_zeros(blank.shape[1:])
+    deviation = blank.new_ones(blank.shape[1:])
+    if len(rows) and examples.numeric.shape[1] and blank.is_floating_point():
         x = examples.numeric[rows].double()
         mean[: x.shape[1]] = x.mean(0)
         deviation[: x.shape[1]] = x.std(0, correction=0).where(x.amax(0) > x.amin(0), 1)

@@ -21,9 +21,7 @@ class Ssd(Method):
     dampening: float = Field(1.0, ge=0, description="The paper's λ. Smaller values shrink more.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
-        forget, train = (
-            ensemble.importance(request.forget),
-            ensemble.importance(request.retain + request.forget),
-        )
+        forget = ensemble.importance(request.forget)
+        train = ensemble.importance(request.retain + request.forget)
         factor = (self.dampening * train / forget).clamp(max=1)
         ensemble.weights *= factor.where(forget > self.alpha * train, 1)

@@ -82,7 +82,8 @@ def _contents(reference: str) -> dict[Path, bytes]:
     source = reference.rpartition(":")[0]
     path = _file(source)
     depth = 0 if source.endswith(".py") else source.count(".") + (path.name == "__init__.py")
-    contents, files = {}, [path]
+    contents = {}
+    files = [path]
     for file in files:
         contents[file] = file.read_bytes()
         try:
@@ -95,12 +96,12 @@ def _contents(reference: str) -> dict[Path, bytes]:
 
 def _file(source: str) -> Path:
     if source.endswith(".py"):
-        _check_allowed(source, [source])
+        check_allowed(source, [source])
         if not Path(source).is_file():
             raise InputError(f"there is no file {source}; paths are relative to the study file")
         return Path(source)
     if package := _spec(source.partition(".")[0]):  # finding a dotted name runs its packages
-        _check_allowed(source, package.submodule_search_locations or [str(package.origin)])
+        check_allowed(source, package.submodule_search_locations or [str(package.origin)])
     spec = _spec(source)
     if spec is None or not (spec.origin or "").endswith(".py"):
         raise InputError(f"no Python module {source!r} is installed; install it, or name a file ending in .py")
@@ -114,7 +115,7 @@ def _spec(module: str) -> ModuleSpec | None:
         return None
 
 
-def _check_allowed(source: str, places: Iterable[str]) -> None:
+def check_allowed(source: str, places: Iterable[str]) -> None:
     """A worker sets the variable. Where it is unset, whoever named the code is running it as themselves."""
     if (allowed := os.environ.get("UNLEARNLAB_ALLOW_CODE")) is None:
         return

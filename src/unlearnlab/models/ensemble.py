@@ -1,6 +1,6 @@
 """Many models of one shape, held as one stack of weights."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from unlearnlab._seeds import derive, stream
 from unlearnlab.models.lazy import Module, Tensor, torch
-from unlearnlab.models.looped import LoopedModule, state_of
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.modules import state_of
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Batch, Index, Rows, Streams
 
@@ -51,8 +52,8 @@ class Ensemble:
 
     def become(self, module: Module, classes: int) -> None:
         """Turn an ensemble of one into `module`, whatever its architecture."""
-        other = Ensemble.of(LoopedModule(module, classes), [state_of(module)], self.seeds, str(self.weights.device))
-        self.network, self.weights, self.buffers = other.network, other.weights, other.buffers
+        network = self.network.like(module) if isinstance(self.network, LoopedModule) else LoopedModule(module, classes)
+        self.adopt(Ensemble.of(network, [state_of(module)], self.seeds, str(self.weights.device)))
 
     def copy(self, purpose: str) -> "Ensemble":
         """The same models, with random streams of their own. Rows that they process are charged to this one."""
@@ -63,15 +64,18 @@ class Ensemble:
             seeds=[derive(seed, purpose) for seed in self.seeds],
         )
 
-    def untrained(self, purpose: str) -> "Ensemble":
-        """Newly initialised models of the same shape, also charged to this one."""
+    def untrained(self, purpose: str, required: Collection[str] | None = None) -> "Ensemble":
+        """New models of the same shape, also charged to this one. `required` is as in `Network.initial`."""
         seeds = [derive(seed, purpose) for seed in self.seeds]
-        return replace(Ensemble.fresh(self.network, seeds, str(self.weights.device)), processed=self.processed)
+        states = [self.network.initial(seed, required) for seed in seeds]
+        return replace(Ensemble.of(self.network, states, seeds, str(self.weights.device)), processed=self.processed)
 
     def adopt(self, other: "Ensemble", models: NDArray[np.bool_] | None = None) -> None:
         """Take the state of `other`: whole, or only that of the chosen `models`."""
         if models is None:
-            self.network, self.weights, self.buffers = other.network, other.weights, other.buffers
+            self.network = other.network
+            self.weights = other.weights
+            self.buffers = other.buffers
             return
         for model in np.flatnonzero(models):
             self.weights[model] = other.weights[model]

@@ -1,7 +1,7 @@
 """Where each named parameter sits in a model's flat row of weights."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from unlearnlab.models.lazy import Tensor, torch
 
@@ -11,7 +11,9 @@ _ALIGNMENT = 64
 
 
 class Layout:
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], unfrozen: Sequence[str] = ()) -> None:
+        """`unfrozen` names the parameters and the buffers that training may change, in the order of definition."""
+        self.unfrozen = list(unfrozen or shapes)
         self.shapes = dict(shapes)
         self.spans: dict[str, slice] = {}
         self.parameters = 0
@@ -31,10 +33,16 @@ class Layout:
             row[span] = parameters[name].detach().flatten().cpu()
         return row
 
-    def last_layers(self, count: int) -> Tensor:
-        """A mask of the last `count` layers; a layer is a module that owns parameters."""
-        layers = list(dict.fromkeys(name.rpartition(".")[0] for name in self.spans))[-count:]
+    def last_layers(self, count: int) -> list[str]:
+        """The unfrozen names of the last `count` layers. A layer is a module that owns parameters that train."""
+        starts: dict[str, int] = {}
+        for place, name in enumerate(self.unfrozen):
+            if name in self.spans:
+                starts.setdefault(f".{name}".rpartition(".")[0].partition(".parametrizations.")[0], place)
+        return self.unfrozen[list(starts.values())[-count] if count < len(starts) else 0 :]
+
+    def mask(self, names: Collection[str]) -> Tensor:  # [size]
         mask = torch.zeros(self.size, dtype=torch.bool)
         for name, span in self.spans.items():
-            mask[span] = name.rpartition(".")[0] in layers
+            mask[span] = name in names
         return mask

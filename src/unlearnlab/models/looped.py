@@ -1,15 +1,18 @@
 """Any `nn.Module` as an ensemble's network, one model after another."""
 
-import copy
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
 from unlearnlab.models.layout import Layout
 from unlearnlab.models.lazy import Module, Tensor, torch
+from unlearnlab.models.modules import copied, reset, state_of, tensors_of, unfrozen
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Streams
 
@@ -30,33 +33,56 @@ def seeded(seed: int, everything: bool = False) -> Iterator[None]:
         yield
 
 
-def state_of(module: Module) -> State:
-    named = [*module.named_parameters(), *module.named_buffers()]
-    return {name: value.detach().clone() for name, value in named}
-
-
 class LoopedModule:
     """Each model sees its real rows only, so BatchNorm never counts padding."""
 
     def __init__(self, template: Module, classes: int, build: Callable[[], Module] | None = None) -> None:
-        self._template, self._classes, self._build = template, classes, build
-        trained = [(name, value) for name, value in template.named_parameters() if value.requires_grad]
-        self.layout = Layout({name: tuple(value.shape) for name, value in trained})
+        self._template = template
+        self.classes = classes
+        self._build = build
+        trained = {name: tuple(value.shape) for name, value in template.named_parameters() if value.requires_grad}
+        self.layout = Layout(trained, unfrozen(template))
+        self._buffered = [
+            (layer, names)
+            for path, layer in template.named_modules()
+            if (names := {name for name, _ in layer.named_buffers(path, recurse=False)})
+        ]
+        self.backbone: State = {}  # frozen tensors that a new model takes in place of the factory's
 
-    def initial(self, seed: int) -> State:
+    def like(self, module: Module) -> "LoopedModule":
+        """The network of `module`. It keeps this one's factory if the architecture is the same."""
+        other = LoopedModule(module, self.classes)
+        if type(module) is type(self._template) and _shapes(module) == _shapes(self._template):
+            other._build = self._build
+            other.backbone = self.backbone
+        return other
+
+    def initial(self, seed: int, required: Collection[str] | None = None) -> State:
         with seeded(derive(seed, "weights"), everything=True):
-            return state_of(self._build() if self._build else self._reset_copy())
+            state, missed = (state_of(self._build()), []) if self._build else reset(self._template)
+        if missed := [name for name in missed if required is None or name in required]:
+            raise InputError(
+                f"model: no reset_parameters() sets {', '.join(missed[:3])}, so what was learnt there would survive; "
+                "define one, or give unlearn() a `factory` that builds a new model"
+            )
+        return state | {name: kept for name, kept in self.backbone.items() if kept.shape == state[name].shape}
+
+    def frozen(self, state: State) -> State:
+        return {name: value for name, value in state.items() if name not in self.layout.unfrozen}
 
     def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
-        rows, logits = batch.y.shape[1], []
+        logits = []
         for model, (row, count) in enumerate(zip(weights.unbind(), batch.count, strict=True)):
-            own = row.new_zeros(0, self._classes)
+            own = row.new_zeros(0, self.classes)
             if count:
                 # BatchNorm cannot take statistics from one row, so such a batch runs in evaluation mode.
                 self._template.train(noise is not None and bool(count > 1))
+                for layer, names in self._buffered:
+                    if names.isdisjoint(self.layout.unfrozen if batch.tracked is None else batch.tracked):
+                        layer.training = False
                 with seeded(int(noise[model].integers(2**63)) if noise else 0):
                     own = self._call(row, buffers[model], batch.x[model, :count])
-            logits.append(torch.nn.functional.pad(own, (0, 0, 0, rows - count)))
+            logits.append(torch.nn.functional.pad(own, (0, 0, 0, batch.y.shape[1] - count)))
         return torch.stack(logits)
 
     def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
@@ -89,21 +115,25 @@ class LoopedModule:
         return total
 
     def module(self, state: State) -> Module:
-        module = copy.deepcopy(self._template)
-        for name, value in [*module.named_parameters(), *module.named_buffers()]:
+        module = copied(self._template)
+        for name, value in tensors_of(module).items():
             value.data = state[name].clone()
         return module
 
     def _call(self, row: Tensor, buffers: State, x: Tensor) -> Tensor:
-        logits = torch.func.functional_call(self._template, self.layout.views(row) | buffers, (x,))
-        if not torch.is_tensor(logits) or logits.shape != (len(x), self._classes):
-            got = list(logits.shape) if torch.is_tensor(logits) else type(logits).__name__
-            raise ValueError(f"the module must give logits of shape {[len(x), self._classes]}, but gave {got}")
-        return logits.float()
+        from unlearnlab.models.logits import logits_of  # it imports torch
 
-    def _reset_copy(self) -> Module:
-        module = copy.deepcopy(self._template)
-        for layer in module.modules():
-            if callable(reset := getattr(layer, "reset_parameters", None)):
-                reset()
-        return module
+        state = self.layout.views(row) | buffers
+        with ExitStack() as flags:
+            if x.is_cuda and torch.is_grad_enabled() and not self._template.training:
+                flags.enter_context(torch.backends.cudnn.flags(enabled=False))  # its RNNs then have no backward pass
+            logits = logits_of(partial(torch.func.functional_call, self._template, state), x, self.classes)
+        if logits.shape[1] != self.classes:
+            raise InputError(f"the model gives {logits.shape[1]} logits for {self.classes} classes; give one for each")
+        if self._template.training:  # a layer may replace a buffer, where BatchNorm writes into it
+            buffers |= {name: state[name].detach() for name in buffers}
+        return logits
+
+
+def _shapes(module: Module) -> dict[str, tuple[Any, ...]]:
+    return {name: (value.shape, value.requires_grad) for name, value in tensors_of(module).items()}

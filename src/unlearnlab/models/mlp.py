@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,15 @@ class StackedMlp:
     """Parameters are named as in the `nn.Sequential` that `module` builds."""
 
     def __init__(self, widths: Sequence[int], flattens: bool = False) -> None:
-        self._sizes, self._flattens = list(itertools.pairwise(widths)), flattens
+        self._sizes = list(itertools.pairwise(widths))
+        self._flattens = flattens
+        self.classes = widths[-1]
         shapes: dict[str, tuple[int, ...]] = {}
         for layer, (fan_in, fan_out) in enumerate(self._sizes):
             shapes |= {f"{2 * layer}.weight": (fan_out, fan_in), f"{2 * layer}.bias": (fan_out,)}
         self.layout = Layout(shapes)
 
-    def initial(self, seed: int) -> State:
+    def initial(self, seed: int, required: Collection[str] | None = None) -> State:
         """He initialisation, with zero biases."""
         rng = stream(seed, "weights")
         return {
@@ -72,7 +74,8 @@ class StackedMlp:
         """
         gradient = torch.empty_like(weights)
         gradient[:, self.layout.parameters :] = 0
-        layers, slots = self._layers(weights.detach()), self._layers(gradient)
+        layers = self._layers(weights.detach())
+        slots = self._layers(gradient)
         for depth in reversed(range(len(layers))):
             left, right = (delta.square(), inputs[depth].square()) if squared else (delta, inputs[depth])
             _product(left, right.mT, out=slots[depth][0])

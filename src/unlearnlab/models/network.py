@@ -1,6 +1,6 @@
 """What an ensemble needs from an architecture."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from unlearnlab.models.layout import Layout
@@ -14,9 +14,10 @@ class Network(Protocol):
     """`weights` is [models, layout.size]; `buffers` holds each model's other state, such as BatchNorm's."""
 
     layout: Layout
+    classes: int
 
-    def initial(self, seed: int) -> State:
-        """A fresh model's parameters and buffers."""
+    def initial(self, seed: int, required: Collection[str] | None = None) -> State:
+        """A new model's parameters and buffers. Those `required`, by default all, are new, or it is refused."""
 
     def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
         """Differentiable logits [models, rows, classes]: in training mode if `noise` is given."""

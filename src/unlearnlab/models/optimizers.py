@@ -9,14 +9,7 @@ from pydantic import Field
 from unlearnlab._settings import Settings
 from unlearnlab.models.lazy import Tensor, torch
 
-_ADAM: dict[str, Any] = {
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "weight_decay": 0.0,
-    "amsgrad": False,
-    "maximize": False,
-}
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False}
 
 
 class Descent(Settings):
@@ -31,24 +24,25 @@ class Descent(Settings):
 
 
 class Optimizer:
-    """Torch's fused kernels, given one flat row per model, so that a model left out is not touched at all."""
+    """Steps each model's flat row of weights by itself, so that a model left out is not touched at all."""
 
     def __init__(self, weights: Tensor, settings: Descent, trainable: Tensor | None = None) -> None:
         self._weights = weights.detach()
         self._settings = settings
         self._trainable = trainable
-        self._steps = weights.new_zeros(len(weights))
-        state = [weights.detach(), torch.zeros_like(weights), torch.zeros_like(weights), self._steps]
+        steps = weights.new_zeros(len(weights))
+        state = [self._weights, torch.zeros_like(weights), torch.zeros_like(weights), steps]
         self._state = list(zip(*state, strict=True))  # per model: weights, two moments, step count
 
     def step(self, gradient: Tensor, active: NDArray[np.bool_], progress: NDArray[np.float64]) -> None:
         """Move the `active` models. The others keep their weights, moments and step counts."""
+        from torch.optim.adam import adam
+
         settings = self._settings
         if settings.weight_decay:
             gradient = gradient.add(self._weights, alpha=settings.weight_decay)
         if self._trainable is not None:
             gradient = gradient.where(self._trainable, 0)
-        self._steps += self._steps.new_tensor(active)
         rates = settings.lr * (1 - progress if settings.schedule == "linear" else np.ones(len(active)))
         rows = gradient.contiguous().unbind()
         for rate in set(rates[active].tolist()):
@@ -56,8 +50,7 @@ class Optimizer:
             weights, first, second, steps = map(list, zip(*(self._state[i] for i in models), strict=True))
             gradients = [rows[i] for i in models]
             if settings.optimizer == "adam":
-                torch._fused_adam_(weights, gradients, first, second, [], steps, lr=rate, **_ADAM)
+                adam(weights, gradients, first, second, [], steps, fused=True, lr=rate, maximize=False, **_ADAM)
             else:
-                torch._foreach_mul_(first, settings.momentum)
-                torch._foreach_add_(first, gradients)
-                torch._foreach_add_(weights, first, alpha=-rate)
+                for row, velocity, own in zip(weights, first, gradients, strict=True):
+                    row.add_(velocity.mul_(settings.momentum).add_(own), alpha=-rate)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,7 +31,8 @@ class Examples:
         self.label = np.concatenate([source.label for source in sources])
         self.identity = np.concatenate([source.identity for source in sources])
         self.starts = np.cumsum([0, *(len(source.label) for source in sources)])
-        self.features, self.classes = sources[0].features, sources[0].classes
+        self.features = sources[0].features
+        self.classes = sources[0].classes
         self.device = torch.device(device)
 
     def inputs(self, index: Index) -> Tensor:  # [*index.shape, features]
@@ -53,6 +54,7 @@ class Batch:
     count: Index  # [models]
     positions: Index  # [models, rows]: each row's place among its model's rows
     progress: NDArray[np.float64]  # [models]: how much of its schedule came before this step, in [0, 1)
+    tracked: Collection[str] | None = None  # as in `Rows`
 
     def mean(self, values: Tensor) -> Tensor:
         """Each model's mean of `values` [models, rows] over its real rows."""
@@ -74,6 +76,9 @@ class Rows:
     examples: Examples
     index: Sequence[Index]
     labels: Sequence[Index]
+    # The buffers, such as BatchNorm's running statistics, that training on these rows may update. None is all that
+    # are not frozen. The layers of the others run in evaluation mode.
+    tracked: Collection[str] | None = None
 
     @classmethod
     def of(cls, examples: Examples, index: Sequence[Index]) -> "Rows":
@@ -87,17 +92,22 @@ class Rows:
         def joined(left: Sequence[Index], right: Sequence[Index]) -> list[Index]:
             return [np.concatenate(pair) for pair in zip(left, right, strict=True)]
 
-        return Rows(self.examples, joined(self.index, other.index), joined(self.labels, other.labels))
+        tracked = self.tracked if self.tracked == other.tracked else ()
+        return Rows(self.examples, joined(self.index, other.index), joined(self.labels, other.labels), tracked)
+
+    def tracking(self, buffers: Collection[str]) -> "Rows":
+        return replace(self, tracked=buffers)
+
+    def untracked(self) -> "Rows":
+        """For rows to forget, which must leave no trace in any running statistics."""
+        return self.tracking(())
 
     def relabelled(self, labels: Sequence[Index]) -> "Rows":
-        return Rows(self.examples, self.index, labels)
+        return replace(self, labels=labels)
 
     def picked(self, places: Sequence[Index]) -> "Rows":
-        return Rows(
-            self.examples,
-            [rows[own] for rows, own in zip(self.index, places, strict=True)],
-            [labels[own] for labels, own in zip(self.labels, places, strict=True)],
-        )
+        index = [rows[own] for rows, own in zip(self.index, places, strict=True)]
+        return replace(self, index=index, labels=[labels[own] for labels, own in zip(self.labels, places, strict=True)])
 
     def sample(self, sizes: int | Index, streams: Streams) -> "Rows":
         """At most `sizes` of each model's rows, without replacement."""
@@ -139,11 +149,12 @@ class Rows:
 
     def _batch(self, positions: Index, progress: NDArray[np.float64]) -> Batch:
         index, labels, starts = self._table
-        at, real = positions + starts, positions != _BLANK
+        at = positions + starts
+        real = positions != _BLANK
         count = real.sum(1)
         share = real * (1 / np.maximum(count, 1)).astype(np.float32)[:, None]
         y, weights = (torch.from_numpy(array).to(self.examples.device) for array in (labels[at], share))
-        return Batch(self.examples.inputs(index[at]), y, weights, count, positions, progress)
+        return Batch(self.examples.inputs(index[at]), y, weights, count, positions, progress, self.tracked)
 
 
 def _padded(count: int, size: int) -> Index:

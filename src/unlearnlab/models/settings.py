@@ -1,26 +1,36 @@
 """The `model` key of a study."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, JsonValue
+from pydantic import Field
 
-from unlearnlab._errors import InputError
-from unlearnlab.data.encode import Features
+from unlearnlab.data.encode import Encoded, Features
 from unlearnlab.models import code
 from unlearnlab.models.cnn import cnn
-from unlearnlab.models.lazy import Module, torch
+from unlearnlab.models.files import OwnCode
+from unlearnlab.models.lazy import Module
 from unlearnlab.models.looped import LoopedModule, seeded
+from unlearnlab.models.modules import checked
 from unlearnlab.models.network import Network
 from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.rows import Examples
 
 _LINEAR_LAYERS = {"small": 6, "medium": 8, "large": 9, "xlarge": 11}
 _Width = Annotated[int, Field(ge=1, le=16_384)]
 
 
 class Training(Descent):
+    # Raise it when a correction changes what methods make of one kind of model. Their keys name it, unless it is None.
+    revision: ClassVar[int | None] = None
+
     epochs: int = Field(30, ge=1, le=100_000, description="Passes over the training rows.")
+
+    def examples(self, sources: Sequence[Encoded], device: str = "cpu") -> Examples:
+        """The rows as this model takes them."""
+        return Examples(sources, device)
 
 
 class Mlp(Training):
@@ -44,6 +54,8 @@ class Mlp(Training):
 
 
 class Cnn(Training):
+    revision: ClassVar[int | None] = 1
+
     kind: Literal["cnn"] = "cnn"
     epochs: int = Field(25, ge=1, le=100_000, description="Passes over the training images.")
 
@@ -56,25 +68,27 @@ class Cnn(Training):
         return self.keyed()
 
 
-class CustomModel(Training):
+class CustomModel(OwnCode, Training):
+    revision: ClassVar[int | None] = 1  # it changed training too, so `content` names it
+
     kind: Literal["custom"] = "custom"
     factory: code.Reference = Field(description="file.py:build, where build(features, classes) gives a module.")
-    params: dict[str, JsonValue] = Field({}, description="Further keyword arguments for the factory.")
+    inputs: Literal["scaled", "tokens"] = Field("scaled", description="tokens: a table's whole numbers, as they are.")
+
+    def examples(self, sources: Sequence[Encoded], device: str = "cpu") -> Examples:
+        return Examples([each.tokens() if self.inputs == "tokens" else each for each in sources], device)
 
     def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
         factory = code.load(self.factory)
 
         def build() -> Module:
-            module = factory(features, classes, **self.params)
-            if not isinstance(module, torch.nn.Module):
-                raise InputError(f"{self.factory} must return an nn.Module, not {type(module).__name__}")
-            return module
+            return checked(factory(features, classes, **self.params), f"the result of {self.factory}")
 
         with seeded(0):
             return LoopedModule(build().to(device), classes, build)
 
     def content(self) -> dict[str, Any]:
-        return self.keyed() | {"factory": code.fingerprint(self.factory)}
+        return self.keyed() | {"factory": code.fingerprint(self.factory), "revision": self.revision} | self.by_bytes()
 
 
 Model = Annotated[Mlp | Cnn | CustomModel, Field(discriminator="kind")]
