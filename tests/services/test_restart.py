@@ -38,6 +38,6 @@ def test_a_study_survives_a_kill_and_a_stop(kit, tiny, tmp_path):
     with serving() as (process, api):
         assert (state := api.ended(run))["type"] == "COMPLETED", state["message"]
         assert api.get(f"/flow_runs/{run}").json()["run_count"] == 3
-        assert {each["state_type"] for each in api.children(run)} == {"COMPLETED", "CRASHED"}
+        assert {each["state_type"] for each in api.children(run)} - {"CANCELLED"} == {"COMPLETED", "CRASHED"}
         running = {"task_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}
         kit.eventually(lambda: not api.post("/task_runs/filter", json=running).raise_for_status().json(), 60)

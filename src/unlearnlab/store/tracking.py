@@ -38,7 +38,6 @@ def opened(home: Home) -> Iterator["MlflowClient"]:
     """A client for tracking and the registry. A failure of MLflow within the block becomes an `MlflowError`."""
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
-    from requests import RequestException
     from sqlalchemy.exc import SQLAlchemyError
 
     first_request = _unless_set(_FIRST_REQUEST)
@@ -53,7 +52,7 @@ def opened(home: Home) -> Iterator["MlflowClient"]:
             with environment(first_request):
                 client.search_experiments(max_results=1)
             yield client
-    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error, ModuleNotFoundError) as error:
+    except (MlflowException, SQLAlchemyError, sqlite3.Error, ModuleNotFoundError) as error:
         raise failure_of(home, error) from error
     finally:
         logger.setLevel(level)
