@@ -30,6 +30,9 @@ def unlearn(model, retain, forget, validation, on_copy=False):
         torch.nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
     return model
+
+def freeze(model, retain, forget, validation):
+    model[0].requires_grad_(False)
 """
 
 
@@ -167,6 +170,12 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics(after, kind):
     backbone = shifted(nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6, affine=False))).requires_grad_(False)
     result = after(nn.Sequential(backbone, plain()), kind)
     assert_same((result.shards[0] if kind == "sisa" else result)[0], backbone)
+
+
+def test_a_layer_that_an_earlier_step_froze_is_no_backbone(after, tmp_path):
+    steps = [{"kind": "custom", "function": f"{tmp_path / 'own.py'}:freeze"}, {"kind": "retrain"}]
+    model = plain()
+    assert_same(after(model, "chain", steps=steps), after(shifted(model), "chain", steps=steps))
 
 
 def test_a_factory_does_not_replace_the_backbone(after):

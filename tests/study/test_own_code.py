@@ -2,7 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from unlearnlab.models.code import fingerprint, load
 from unlearnlab.store.summary import over_seeds
@@ -22,6 +24,13 @@ class Scaled(torch.nn.Module):
 
 def unlearn(model, retain, forget, validation, factor):
     return Scaled(model, factor)
+"""
+TOKEN_MODEL = """
+import torch
+from torch import nn
+
+def build(features, classes, base):
+    return nn.Sequential(nn.Embedding.from_pretrained(torch.load(base)), nn.Flatten(), nn.Linear(2, 1), nn.Sigmoid())
 """
 
 
@@ -113,3 +122,25 @@ def test_two_folders_with_a_helper_of_one_name_each_get_their_own(tmp_path):
         (tmp_path / version / "same_name.py").write_text(f"VERSION = {version!r}")
         (tmp_path / version / "m.py").write_text("import same_name\ndef f(): return same_name.VERSION")
     assert [load(f"{tmp_path / version / 'm.py'}:f")() for version in "aba"] == list("aba")
+
+
+def test_overwriting_a_checkpoint_trains_again_and_tokens_arrive_whole(run, made, tmp_path):
+    words = np.random.default_rng(0).integers(2, size=200)
+    (tmp_path / "words.csv").write_text("a,b,y\n" + "".join(f"{50_000 * word + 1},7,{word}\n" for word in words))
+    (tmp_path / "net.py").write_text(TOKEN_MODEL)
+    model = {"factory": "net.py:build", "params": {"base": "base.pt"}, "inputs": "tokens", "epochs": 5, "lr": 0.1}
+    keys = {
+        "data": {"path": "words.csv", "label": "y"},
+        "split": {},
+        "model": model,
+        "methods": ["retrain"],
+        "seeds": 1,
+    }
+    vectors = torch.zeros(50_002, 1)
+    torch.save(vectors, tmp_path / "base.pt")
+    assert over_seeds(run(**keys))["", "retrain"]["accuracy_test"].value < 0.8
+    assert made(run(**keys)) == {}
+    vectors[1] = -5
+    vectors[50_001] = 5
+    torch.save(vectors, tmp_path / "base.pt")
+    assert over_seeds(run(**keys))["", "retrain"]["accuracy_test"].value == 1

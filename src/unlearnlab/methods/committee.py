@@ -65,4 +65,5 @@ def stacked(checkpoints: list[list[State]]) -> State:
 
 
 def memory_of(state: State) -> State:
+    """What `Committee` is built from, given the state of one."""
     return {name: value for name, value in state.items() if not name.startswith("shards.")}

@@ -55,13 +55,18 @@ class Redactor:
     def __init__(self, settings: Redacting, ensemble: Ensemble, request: Request) -> None:
         if not request.attacks:
             raise ValueError("class_clown needs an attack to stop on")
-        self._settings, self._model, self._request = settings, ensemble, request
-        self._forget, self._attack, (self._rng,) = request.forget, request.attacks[0], ensemble.streams("class clown")
+        self._settings = settings
+        self._model = ensemble
+        self._request = request
+        self._forget = request.forget
+        self._attack = request.attacks[0]
+        (self._rng,) = ensemble.streams("class clown")
         labels = request.retain.labels[0]
         self._true = {label: request.retain.index[0][labels == label] for label in np.unique(self._forget.labels[0])}
         self._out = np.zeros(len(self._forget.index[0]), bool)  # whether each point has ever been out, at its turn
         logits = ensemble.logits(self._forget)[0]
-        self._wrong, self._queue = self._wrong_labels(logits), self._ordered(logits)
+        self._wrong = self._wrong_labels(logits)
+        self._queue = self._ordered(logits)
         if settings.recovers:
             self._watched, self._new = _divided(request.validation, settings, self._rng)
             dropped = 0 if settings.max_drop is None else ensemble.accuracy(self._watched)[0] - settings.max_drop
@@ -82,10 +87,12 @@ class Redactor:
 
     def _redact(self, points: Index) -> int:
         """The number of epochs. One is a step on each point that is still in."""
-        settings, trainer, epochs = self._settings, Trainer(self._model, self._settings), 0
+        settings = self._settings
+        trainer = Trainer(self._model, settings)
+        epochs = 0
         while len(inside := points[~(self.confidence(points) < 0)]) and epochs < settings.max_epochs:
             chunks = np.split(inside, range(settings.batch_size, len(inside), settings.batch_size))
-            trainer.descend(self._loss, (self._poisoned(chunk, epochs / settings.max_epochs) for chunk in chunks))
+            trainer.descend(self._loss, (self._batch_for(chunk, epochs / settings.max_epochs) for chunk in chunks))
             epochs += 1
         self._out[points] = ~np.isin(points, inside)
         return epochs
@@ -104,7 +111,7 @@ class Redactor:
         """In evaluation mode: a few rows of one class would upset BatchNorm's running statistics."""
         return cross_entropy(self._model.forward(batch, training=False), batch)
 
-    def _poisoned(self, points: Index, progress: float) -> Batch:
+    def _batch_for(self, points: Index, progress: float) -> Batch:
         labels, counts = np.unique(self._forget.labels[0][points], return_counts=True)
         wanted = zip(map(self._true.__getitem__, labels), counts * self._settings.true_points, strict=True)
         true = np.concatenate([self._rng.choice(rows, min(count, len(rows)), replace=False) for rows, count in wanted])
@@ -115,7 +122,8 @@ class Redactor:
         return self._settings.recovers and bool(self._model.accuracy(self._watched)[0] < self._floor)
 
     def _recover(self) -> None:
-        settings, models = self._settings, self._model.copy(f"recovery {self._rng.integers(2**62)}")
+        settings = self._settings
+        models = self._model.copy(f"recovery {self._rng.integers(2**62)}")
         rows = self._new if settings.recover_on == "new" else self._request.retain
         descent = settings.model_copy(update={"batch_size": self._request.training.batch_size})
         fit(models, rows, settings.recovery_epochs, descent)
@@ -124,12 +132,13 @@ class Redactor:
     def _wrong_labels(self, logits: NDArray[np.float32]) -> Index:
         if self._settings.wrong_class == "random":
             return mislabelled(self._forget, [self._rng]).labels[0]
-        liking = logits.copy() if self._settings.wrong_class == "runner_up" else -logits
-        liking[np.arange(len(liking)), self._forget.labels[0]] = -np.inf
-        return np.asarray(liking.argmax(1))
+        scores = logits.copy() if self._settings.wrong_class == "runner_up" else -logits
+        scores[np.arange(len(scores)), self._forget.labels[0]] = -np.inf
+        return np.asarray(scores.argmax(1))
 
     def _ordered(self, logits: NDArray[np.float32]) -> list[Index]:
-        labels, people = self._forget.labels[0], self._forget.examples.identity[self._forget.index[0]]
+        labels = self._forget.labels[0]
+        people = self._forget.examples.identity[self._forget.index[0]]
         keys = {"point": range(len(labels)), "identity": people, "all": [0] * len(labels)}[self._settings.together]
         groups: dict[object, list[int]] = {}
         for place, key in enumerate(keys):

@@ -17,6 +17,8 @@ class Retrain(Method):
     epochs: float | None = Field(None, gt=0, le=100_000, description="Passes over retain; by default the model's.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        if any(ensemble.buffers):  # an earlier step of a chain may have frozen layers, whose weights must go too
+            ensemble.network = request.network
         fresh = ensemble.untrained("retrain")
         fit(fresh, request.retain, self.epochs or request.training.epochs, request.training)
         ensemble.adopt(fresh)

@@ -126,7 +126,7 @@ class Ensemble:
         return total / total.new_tensor(np.maximum(rows.sizes, 1))[:, None]
 
     def _reading(self, rows: Rows) -> Iterator[Batch]:
-        """A stack's batches have one size, whoever is in it. A module's call is dear, so it takes more rows."""
+        """Perceptrons read batches of one size, whatever their neighbours. Other modules take fewer, larger ones."""
         if not isinstance(self.network, LoopedModule):
             return rows.in_order(_READING_BATCH)
         most = 16 * _READING_BATCH if isinstance(rows.examples.features, int) else _READING_BATCH

@@ -30,6 +30,10 @@ class OwnCode(Settings):
             return self
         folder = info.context["folder"]
         files = [_absolute(folder, name) for name in self.files]
+        for path in files:
+            check_allowed(path, [path])
+            if not _exists(path):
+                raise ValueError(f"files: there is no file {path}; paths are relative to the study file")
 
         def located(text: str) -> str:
             for path in (_absolute(folder, text), _absolute(Path.cwd(), text)) if text.strip("./~ ") else ():
@@ -67,8 +71,6 @@ def files_under(path: str) -> list[Path]:
     check_allowed(path, [path])
     if Path(path).is_file():
         return [Path(path)]
-    if not Path(path).is_dir():
-        raise InputError(f"files: there is no file {path}; paths are relative to the study file")
     inside = sorted(each for each in Path(path).iterdir() if each.name[0] != "." and each.name != "__pycache__")
     return [file for each in inside if each.is_file() or each.is_dir() for file in files_under(str(each))]
 
@@ -94,7 +96,9 @@ def _digest(path: str) -> str:
             hashed = _file_digest if time.time() - stat.st_ctime > 2 else _file_digest.__wrapped__
             digest.update(bytes(file.relative_to(path)) + hashed(file, stat.st_ino, stat.st_size, stat.st_ctime_ns))
     except OSError as error:
-        raise InputError(f"{error.filename} cannot be read ({error.strerror}); make it readable") from None
+        raise InputError(
+            f"{error.filename} cannot be read ({error.strerror}); put it back, or make it readable"
+        ) from None
     return digest.hexdigest()
 
 

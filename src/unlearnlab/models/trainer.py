@@ -66,7 +66,7 @@ def fit(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent, traina
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Threads would split sums at places that depend on the stack. Cores are used by running several stacks."""
+    """Threads would round a model's sums in a way that depends on its stack. Each core runs a stack instead."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
