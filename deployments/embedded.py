@@ -98,14 +98,11 @@ def check_writable(home: Home) -> None:
 @contextmanager
 def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     """Start a server on the home's database. The function that it yields waits, then gives its client settings."""
+    check_writable(home)
     process, settings = _prepared.pop(home) if home in _prepared else _prepare(home)
 
     def wait() -> dict[str, str]:
-        try:
-            process.wait()
-        except OSError:
-            check_writable(home)
-            raise
+        process.wait()
         return settings
 
     with process:
@@ -190,6 +187,8 @@ def _quiet_console() -> Iterator[None]:
     setup_logging()
     names = () if "PREFECT_LOGGING_LEVEL" in os.environ else ("", "prefect", "prefect.flow_runs", "prefect.task_runs")
     with ExitStack() as stack:
+        stack.callback(setattr, logging, "raiseExceptions", logging.raiseExceptions)
+        logging.raiseExceptions = False  # or a server that fails is reported again for each batch of logs
         for handler in {each for name in names for each in logging.getLogger(name).handlers}:
             if isinstance(handler, PrefectConsoleHandler):
                 stack.callback(handler.setLevel, handler.level)

@@ -117,6 +117,19 @@ class Prefect(httpx.Client):
         return "\n".join(each["data"] for each in artifacts)
 
 
+@pytest.fixture(scope="module")
+def proxy():
+    """The settings for a proxy to which nothing may connect."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        names = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+        settings = dict.fromkeys(names, address) | {"NO_PROXY": "other.test"}
+        yield settings | {name.lower(): value for name, value in settings.items()}
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
 @pytest.fixture(scope="session")
 def kit():
     return SimpleNamespace(

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 from contextlib import closing
 
 import pytest
@@ -32,9 +31,8 @@ try:
     if sys.argv[1] == "before":
         fill_disk()
     with connected(Home.at(sys.argv[2])):
-        from prefect import flow
-        fill_disk()
-        flow(lambda: None)()
+        from prefect import flow, get_run_logger
+        flow(lambda: (fill_disk(), get_run_logger().info('lost')))()
 except OSError as error:
     sys.exit(str(error))
 """
@@ -53,19 +51,6 @@ def shell(kit, tiny, tmp_path):
     (tmp_path / "tiny.yaml").write_text(json.dumps(tiny(seeds=1)))
     (tmp_path / "user").mkdir()
     return kit.Shell(tmp_path, PYTHONDONTWRITEBYTECODE="1")
-
-
-@pytest.fixture
-def proxy():
-    """The settings for a proxy to which nothing may connect."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        names = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-        settings = dict.fromkeys(names, address) | {"NO_PROXY": "other.test"}
-        yield settings | {name.lower(): value for name, value in settings.items()}
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
 
 
 def write_profile(folder, settings):

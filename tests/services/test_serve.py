@@ -19,12 +19,13 @@ expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
-def served(kit, tiny, tmp_path_factory):
-    shell = kit.Shell(folder := tmp_path_factory.mktemp("serve"))
+def served(kit, tiny, proxy, tmp_path_factory):
+    shell = kit.Shell(folder := tmp_path_factory.mktemp("serve"), **proxy)
     rows = [f"{PERSON if i < 8 else i // 8},{i % 5},{i // 8 % 3 + i % 2 / 4},{'abc'[i // 8 % 3]}" for i in range(320)]
     (folder / "people.csv").write_text("\n".join(["who,x0,x1,y", *rows]))
     (folder / "tiny.yaml").write_text(json.dumps(tiny()))
-    earlier = shell.run("run", "tiny.yaml", "--set", "name=earlier")
+    earlier = shell.run("run", "tiny.yaml", "--set", "name=earlier", "--home", "elsewhere")
+    (folder / "elsewhere").rename(folder / ".unlearnlab")
     ports = kit.free_ports(2)
     with shell.started("serve", "--port", ports[0], "--mlflow-port", ports[1], "--allow-code", folder) as process:
         prefect, mlflow = (process.stdout.readline().split()[1] for _ in ports)
@@ -91,11 +92,13 @@ def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, kit, 
     expect(page.frame_locator("iframe").get_by_role("heading", name="from the form")).to_be_visible()
 
 
-def test_run_uses_the_server_and_an_earlier_run_shows_in_both(served):
-    assert served.shell.run("run", "tiny.yaml", "--set", "name=earlier") == served.earlier
+def test_run_uses_the_server_and_a_run_from_before_the_home_moved_shows_in_both(served):
+    again = served.shell.run("run", "tiny.yaml", "--set", "name=earlier")
+    assert again == served.earlier.replace("/elsewhere/", "/.unlearnlab/")
     assert len(served.api.runs(flow_runs={"name": {"any_": ["earlier"]}})) == 2
-    address = f"{served.mlflow}/api/2.0/mlflow/experiments/get-by-name"
-    assert httpx.get(address, params={"experiment_name": "earlier"}, trust_env=False).is_success
+    run = json.loads((served.home / "reports" / "earlier" / ".published.json").read_text())["mlflow"][1]
+    report = httpx.get(f"{served.mlflow}/get-artifact", params={"run_id": run, "path": "index.html"}, trust_env=False)
+    assert report.is_success and "earlier" in report.text and not (served.folder / "elsewhere").exists()
 
 
 def test_a_typed_id_is_scrubbed_and_a_schedule_processes_its_request(served, kit):
