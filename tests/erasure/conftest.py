@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from unlearnlab import ErasureService
-from unlearnlab._api import services
-from unlearnlab.flows import erasure as flow
-from unlearnlab.tasks import erasure as steps
+from unlearnlab.deployments.embedded import server
+from unlearnlab.store.home import Home
 
 PLANTED = SimpleNamespace(identity="zq-planted-7731", number=73519.40625, category="quokkaville")
 
@@ -49,10 +48,10 @@ def settings(tmp_path, write_people):
 @pytest.fixture(scope="session")
 def mlflow_folder(tmp_path_factory):
     """An empty MLflow database. Creating one takes seconds, and copying it does not."""
-    from unlearnlab.store.home import Home
-    from unlearnlab.store.registry import Registry
+    from unlearnlab.store.tracking import opened
 
-    Registry(home := Home(tmp_path_factory.mktemp("template")), "none", "").check_name()
+    with opened(home := Home(tmp_path_factory.mktemp("template"))):
+        pass
     return home.folder("mlflow")
 
 
@@ -64,19 +63,17 @@ def home(tmp_path, mlflow_folder, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    """The client settings of one server for all of these tests, which would each start their own."""
+    with server(Home(tmp_path_factory.mktemp("prefect"))) as wait:
+        yield wait()
+
+
 @pytest.fixture
-def start(settings, home, monkeypatch):
-    """A service whose flow is called as a plain function. test_commands.py runs it under Prefect."""
-
-    def release(place, name, command):
-        services.check_registry(place, name)
-        numbers = flow.release.fn(name, command, place.path)
-        with place.vault(name).ledger() as ledger:
-            return [ledger.events[number - 1] for number in numbers]
-
-    monkeypatch.setattr(services, "release", release)
-    monkeypatch.setattr(flow, "_decide", steps.decide)
-    monkeypatch.setattr(flow, "_finish", steps.finish)
+def start(settings, home, prefect_server, monkeypatch):
+    for name, value in prefect_server.items():
+        monkeypatch.setenv(name, value)
     return lambda **keys: ErasureService.init(settings | keys, home=home)
 
 

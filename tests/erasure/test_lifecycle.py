@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import safetensors.torch
 import torch
 
 from unlearnlab import InputError
 from unlearnlab.erasure import lifecycle, vault
-from unlearnlab.erasure.evidence import Finding, by_probability, examined
+from unlearnlab.erasure.evidence import Comparison
 from unlearnlab.erasure.intake import ids_in
 from unlearnlab.store.registry import Registry
 
@@ -69,7 +68,6 @@ def test_suppressed_then_erased(start, people_in, production, settings):
     service.request(trained[3:])
     service.process()
     assert {state for state, _ in states(service)} == {"suppressed"}
-    assert "passed" in {evidence for _, evidence in states(service)}
     assert "held out of training" in service.receipt(tested)["history"][0]["steps"][0]
     assert service.process() == {"releases": [], "held": None}
     assert service.retrain()["releases"][0]["purged_versions"] == [1, 2, 3]
@@ -99,18 +97,6 @@ def test_a_method_that_does_nothing_is_held_until_it_is_replaced(start, people_i
     service.update(settings)
     service.process()
     assert {state for state, _ in states(service)} == {"erased"}
-
-
-@pytest.mark.parametrize(("advantage", "detected"), [(0, set()), (4, {"p0"})])
-def test_a_flag_counts_only_from_an_attack_that_tells_members_from_strangers(advantage, detected):
-    parts = np.repeat(["train", "test"], 500)
-    margins = np.random.default_rng(0).normal(size=1000) + advantage * (parts == "train")
-    margins[:2] = 20, -1
-    rows = pa.table({"person": [f"p{i}" for i in range(1000)], "label": ["a"] * 1000, "part": parts})
-    found = examined(
-        [by_probability(2)], np.column_stack([margins, 0 * margins]), rows, ["a", "b"], np.arange(1000) < 2
-    )
-    assert (found.flagged, found.detected) == ({"p0"}, detected)
 
 
 def test_doing_nothing_to_speakers_is_held(start, people_in, public_data, tmp_path):
@@ -252,7 +238,7 @@ def test_later_rows_are_read_as_the_first_table_was(start, production, tmp_path)
 def test_another_registry_is_refused_since_its_purge_would_delete_nothing(start, tmp_path, monkeypatch):
     service = start(model={"epochs": 1})
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'other.db'}")
-    with pytest.raises(InputError, match="as they were at `init`"):
+    with pytest.raises(InputError, match="as it was at `init`"):
         service.retrain()
 
 
@@ -275,7 +261,7 @@ STEPS = [
     (lifecycle._Release, "_accuracy"),
     (vault.Vault, "put"),
     (lifecycle, "prepare"),
-    ("mlflow.MlflowClient", "log_artifacts"),
+    ("mlflow.MlflowClient", "log_metric"),
     ("mlflow.MlflowClient", "create_model_version"),
     ("mlflow.MlflowClient", "set_registered_model_alias"),
     ("mlflow.MlflowClient", "delete_model_version"),
@@ -292,9 +278,7 @@ def test_dying_after_any_step_loses_nothing_and_repeats_nothing(start, people_in
         iter(people_in(service, "test") + people_in(service, "train")),
         pd.read_csv(settings["data"]["path"]).head(2),
     )
-    monkeypatch.setattr(
-        lifecycle._Release, "_examined", lambda *_: Finding(set(), set(), False)
-    )  # no gate is under test here
+    monkeypatch.setattr(Comparison, "refutes", False)  # no gate is under test here
     for owner, name in STEPS:
         owner = mlflow.MlflowClient if isinstance(owner, str) else owner
         service.request([next(people)] if name in ("_accuracy", "put") else ["nobody", people_in(service, "train")[0]])

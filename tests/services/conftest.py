@@ -135,3 +135,25 @@ def kit():
     return SimpleNamespace(
         Shell=Shell, Prefect=Prefect, eventually=eventually, free_ports=free_ports, program=program, kill_tree=kill_tree
     )
+
+
+@pytest.fixture(scope="module")
+def s3(kit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s3")
+    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    ports = kit.free_ports(len(names))
+    options = [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"]
+    command = [kit.program("weed"), "server", f"-dir={folder}", "-s3", "-s3.port.iceberg=0", *options]
+    settings = {"AWS_ACCESS_KEY_ID": "team", "AWS_SECRET_ACCESS_KEY": "only-for-this-test", "AWS_REGION": "us-east-1"}
+    settings |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}", "AWS_EC2_METADATA_DISABLED": "true"}
+    endpoint = f"endpoint_override='127.0.0.1:{ports[0]}', scheme='http', region='us-east-1'"
+    create = f"import pyarrow.fs; pyarrow.fs.S3FileSystem({endpoint}, allow_bucket_creation=True).create_dir('lab')"
+    with (folder / "log").open("w") as log:
+        options = {"stdout": log, "stderr": log, "cwd": folder, "env": os.environ | settings}
+        with subprocess.Popen(command, **options) as weed:
+            try:
+                kit.eventually(lambda: subprocess.call([sys.executable, "-c", create], **options) == 0, 120)
+                yield settings | {"UNLEARNLAB_STORE": "s3://lab/store"}
+            finally:
+                weed.kill()

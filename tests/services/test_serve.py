@@ -106,6 +106,8 @@ def test_a_typed_id_is_scrubbed_and_a_schedule_processes_its_request(served, kit
     service = {"name": "pets", "data": data, "model": {"hidden": [8], "epochs": 3}, "method": "retrain"}
     (served.folder / "pets.yaml").write_text(json.dumps(service))
     served.shell.run("erasure", "init", "pets.yaml")
+    state = served.api.ended(served.api.launch("erasure/request", ids=[PERSON]))  # a blank box sends nothing
+    assert state["type"] == "FAILED" and "give the name of a service" in state["message"]
     run = served.api.launch("erasure/request", service="pets", ids=[PERSON])
     assert (state := served.api.ended(run))["type"] == "COMPLETED", state["message"]
     files = [each for part in ("prefect", "logs") for each in (served.home / part).glob("*") if each.is_file()]

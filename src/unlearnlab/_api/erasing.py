@@ -4,13 +4,15 @@ import json
 import os
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from unlearnlab._errors import InputError
+from unlearnlab._files import put_in_place, write_whole
 from unlearnlab.erasure import intake, receipts
 from unlearnlab.erasure.state import OPEN, State, Ticket
-from unlearnlab.erasure.vault import PENDING, sha256, write_whole
+from unlearnlab.erasure.vault import PENDING, sha256
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
 
@@ -22,7 +24,8 @@ class ErasureService:
     """The methods are the commands of `unlearnlab erasure`, and return what those print as JSON."""
 
     def __init__(self, name: str, *, home: _Path | None = None) -> None:
-        self.name, self._home = name, Home.at(home)
+        self.name = name
+        self._home = Home.at(home)
         self._vault = self._home.service(name)
 
     @classmethod
@@ -36,16 +39,17 @@ class ErasureService:
         """Take the method, the gates and the deadline from a service file."""
         from unlearnlab._api.services import update
 
-        update(service, self._vault, self._state())
+        update(service, self._vault, self._vault.ready())
 
     def request(
         self, ids: Iterable[str | int] = (), *, file: _Path | None = None, received: date | None = None
     ) -> list[_Row]:
-        column, today = self._state().created["source"].get("identity") or "identity", datetime.now(UTC).date()
+        state = self._vault.ready()
         given = [ids] if isinstance(ids, str) else list(map(str, ids))
-        tickets = intake.request(
-            self._vault, given + (intake.ids_in(Path(file), column) if file else []), received or today
-        )
+        if file:
+            column = state.created["source"].get("identity") or "identity"
+            given += intake.ids_in(Path(file), column, partial(intake.is_known, self._vault, state))
+        tickets = intake.request(self._vault, given, received)
         return [_shown(ticket, identity) | {"new": new} for identity, (ticket, new) in tickets.items()]
 
     def process(self, *, dry_run: bool = False) -> _Row:
@@ -58,16 +62,18 @@ class ErasureService:
 
     def add(self, path: _Path, *, member: str | None = None, sheet: str | None = None) -> dict[str, int]:
         """Hold more rows, for recovery and the next retraining. Anyone who has made a request is left out."""
-        from unlearnlab.erasure.holdings import add
+        from unlearnlab.erasure.loading import add
 
         with self._vault.lock():
-            if self._state().prepared:
+            if self._vault.ready().prepared:
                 raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {self.name}`")
-            counts, state = add(self._vault, Path(path), member, sheet), self._vault.state()
+            counts = add(self._vault, Path(path), member, sheet)
+            state = self._vault.state()
             self._vault.keep_only(state.objects(state.kept))
         return counts
 
     def status(self) -> list[_Row]:
+        self._vault.ready()
         with self._vault.ledger() as ledger:
             state = State.of(ledger.events)
             held = self._vault.rows(state.data, ["person", "identity"]).to_pydict() if state.tickets else None
@@ -75,20 +81,16 @@ class ErasureService:
         return [_shown(ticket, names.get(ticket.person)) for ticket in state.tickets.values()]
 
     def releases(self) -> list[_Row]:
-        return [_summary(release) for release in self._state().releases]
+        return [_summary(release) for release in self._vault.ready().releases]
 
     def receipt(self, identity: str | int) -> _Row:
         """The receipt for a person's id or a request's name. `files` gives the paths of its JSON and its page."""
         from unlearnlab.report.receipt import receipt_page
 
-        wanted, folder = intake.normalised(str(identity)), self._vault.path / "receipts"
+        folder = self._vault.path / "receipts"
+        self._vault.ready()
         with self._vault.ledger() as ledger:
-            tickets, person = State.of(ledger.events).tickets, self._vault.pseudonym(wanted)
-            ticket = next((each for each in tickets.values() if each.person == person), tickets.get(wanted))
-            if ticket is None:
-                raise InputError(
-                    f"no request was made for {wanted!r}; `unlearnlab erasure status {self.name}` lists them"
-                )
+            ticket = intake.ticket_for(self._vault, State.of(ledger.events), str(identity))
             content = receipts.receipt(ledger.events, ticket)
             stem = f"{ticket.request}-at-{len(ledger.events)}"
             files = {
@@ -97,9 +99,9 @@ class ErasureService:
             }
             ledger.append("receipt", files={name: sha256(each) for name, each in files.items()})
             for name, each in files.items():
-                write_whole(folder / PENDING / name, each)
+                write_whole(folder / PENDING / name, each, durable=True)
         for name in files:  # only now, so that a crash leaves no receipt that the ledger does not know
-            (folder / PENDING / name).replace(folder / name)
+            put_in_place(folder / PENDING / name, folder / name, durable=True)
         return content | {"files": [str(folder / name) for name in files]}
 
     def verify(self, receipts: Iterable[_Path] = ()) -> list[str]:
@@ -112,24 +114,19 @@ class ErasureService:
     def export(self, folder: _Path) -> list[Path]:
         """Write the weights and the encoder of the model in production. No purge can reach the copy."""
         with self._vault.lock():
-            release = self._state().production
+            release = self._vault.ready().production
             files = {Path(folder) / name: each for name, each in self._vault.get(release["model"]).items()}
             if Path(folder).is_file() or any(Path(folder).glob("*")):
                 raise InputError(f"{folder} is not an empty folder; name a new one")
-            with self._vault.ledger() as ledger:
-                ledger.append("exported", release=release["number"])
+            self._vault.append("exported", release=release["number"])
             for path, content in files.items():
                 write_whole(path, content)
         return list(files)
 
-    def _state(self) -> State:
-        if not (state := self._vault.state()).releases:
-            raise InputError(f"the `init` of {self.name} did not finish; run it again")
-        return state
-
     def _planned(self, command: str) -> _Row:
-        state = self._state()
-        tickets, exact = state.taken_by(command), state.is_exact(command)
+        state = self._vault.ready()
+        tickets = state.taken_by(command)
+        exact = state.is_exact(command)
         work = bool(tickets) or command == "retrain"
         return {
             "method": state.method_for(command),
@@ -143,7 +140,7 @@ class ErasureService:
     def _release(self, command: str) -> _Row:
         from unlearnlab._api.services import release
 
-        state = self._state()
+        state = self._vault.ready()
         if command == "process" and not (state.prepared or state.taken_by(command)):
             return {"releases": [], "held": None}
         events = release(self._home, self.name, command)
@@ -155,14 +152,8 @@ class ErasureService:
 def _shown(ticket: Ticket, identity: str | None) -> _Row:
     overdue = ticket.state in OPEN and ticket.due < str(datetime.now(UTC).date())
     fields = {key: getattr(ticket, key) for key in ("state", "evidence", "received", "due")}
-    return {
-        "request": ticket.request,
-        "identity": identity,
-        **fields,
-        "overdue": overdue,
-        "rows": ticket.rows,
-        "reason": ticket.reason,
-    }
+    head = {"request": ticket.request, "identity": identity}
+    return head | fields | {"overdue": overdue, "rows": ticket.rows, "reason": ticket.reason}
 
 
 def _summary(release: _Row) -> _Row:

@@ -4,7 +4,7 @@ import warnings
 
 from unlearnlab._errors import InputError
 from unlearnlab.deployments.embedded import connected
-from unlearnlab.erasure import holdings
+from unlearnlab.erasure import loading
 from unlearnlab.erasure.adopting import starting_model
 from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.people import first_rows
@@ -15,7 +15,6 @@ from unlearnlab.store.home import Home
 from unlearnlab.study import document
 from unlearnlab.study.checks import check_code
 from unlearnlab.study.errors import validated
-from unlearnlab.tasks.erasure import check_registry
 
 
 def service_of(source: document.Source) -> Service:
@@ -35,13 +34,13 @@ def initialise(source: document.Source, home: Home) -> str:
     start = starting_model(service, rows)
     for note in notes:
         warnings.warn(note, stacklevel=1)
-    from unlearnlab.store.registry import Registry, reachable
+    from unlearnlab.store.registry import registry_of
 
     with vault.lock():
         if not (vault.exists and ((state := vault.state()).prepared or state.releases)):
-            with reachable():
-                Registry(home, service.name, "").check_name()
-            holdings.create(vault, service, rows, start, home.registry)
+            with registry_of(home, service.name, "") as registry:
+                registry.check_name()
+            loading.create(vault, service, rows, start, home.registry)
     for event in release(home, service.name, "init"):
         if event.kind == "held":
             vault.destroy()
@@ -59,16 +58,12 @@ def update(source: document.Source, vault: Vault, state: State) -> None:
             raise InputError(
                 f"{key}: it is fixed when a service is made; put it back, or make a service with another name"
             )
-    with vault.ledger() as ledger:
-        ledger.append("updated", policy=service.policy)
+    vault.append("updated", policy=service.policy)
 
 
 def release(home: Home, name: str, command: str) -> list[Event]:
     """Run the flow, and return the events of the ledger that were written meanwhile."""
-    check_registry(home, name)
     with connected(home):
         from unlearnlab.flows.erasure import release as flow
 
-        numbers = flow(name, command, home.path)
-    with home.vault(name).ledger() as ledger:
-        return [ledger.events[number - 1] for number in numbers]
+        return flow(name, command, home.path)

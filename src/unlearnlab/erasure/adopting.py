@@ -14,7 +14,7 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.data.encode import Encoder
 from unlearnlab.erasure.deployed import Deployed, Member, stored_names
-from unlearnlab.erasure.people import habits_of
+from unlearnlab.erasure.people import conventions_of
 from unlearnlab.erasure.settings import Service
 from unlearnlab.models import code
 from unlearnlab.models.cnn import MIN_SIDE
@@ -30,7 +30,7 @@ def starting_model(service: Service, rows: pa.Table) -> Deployed:
     """The adopted model. Without weights it has no member yet, and says only what to train."""
     training, files = _with_files(service.model) if isinstance(service.model, CustomModel) else (service.model, {})
     reading = service.data.model_dump(mode="json", include=_READING) | {
-        "habits": habits_of(service.data, rows).model_dump()
+        "habits": conventions_of(service.data, rows).model_dump()
     }
     model = Deployed(training, {}, reading, 0, code=files)
     encoder = _read_encoder(service.encoder, rows) if service.encoder else _unscaled(rows)

@@ -3,7 +3,7 @@
 import hmac
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -33,7 +33,8 @@ class Ledger:
     """One transaction. No other process writes until it ends, and then all of its events count, or none."""
 
     def __init__(self, database: sqlite3.Connection, key: bytes) -> None:
-        self._database, self._key = database, key
+        self._database = database
+        self._key = key
         self.events: list[Event] = []
         for number, time, kind, body, signed in database.execute("select * from events order by number"):
             if number != len(self.events) + 1 or signed != self._signature(time, kind, body):
@@ -43,7 +44,8 @@ class Ledger:
             raise InputError("this service was made by a newer unlearnlab; upgrade")
 
     def append(self, kind: str, **body: Any) -> Event:
-        time, text = datetime.now(UTC).isoformat(timespec="seconds"), json.dumps(body, allow_nan=False)
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        text = json.dumps(body, allow_nan=False)
         event = Event(len(self.events) + 1, time, kind, json.loads(text), self._signature(time, kind, text))
         self._database.execute(
             "insert into events values (?, ?, ?, ?, ?)", (event.number, time, kind, text, event.hash)
@@ -51,7 +53,7 @@ class Ledger:
         self.events.append(event)
         return event
 
-    def _signature(self, *fields: Sequence[object]) -> str:
+    def _signature(self, *fields: object) -> str:
         signed = [self.events[-1].hash if self.events else "", *map(str, fields)]
         return hmac.new(self._key, b"event " + json.dumps(signed).encode(), "sha256").hexdigest()
 
@@ -60,6 +62,7 @@ class Ledger:
 def transaction(path: Path, key: bytes) -> Iterator[Ledger]:
     try:
         with closing(sqlite3.connect(path, timeout=600, isolation_level=None)) as database:
+            database.execute("pragma synchronous = extra")  # with less, a power cut can undo the last commit
             database.execute("begin immediate")
             database.execute(_TABLE)
             yield Ledger(database, key)

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
-from unlearnlab.data.dataset import dataset, features_of, from_synthetic, identities_of
+from unlearnlab.data.dataset import dataset, features_of, from_synthetic, identities_of, levels_of
 from unlearnlab.data.images.reading import read_images
 from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.tables.new_rows import Conventions, read_new_rows
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.data.tables.table import read_table
 from unlearnlab.erasure.settings import Data, HeldOut, Service
-from unlearnlab.erasure.vault import Vault
+from unlearnlab.erasure.vault import Vault, canonical
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import sample
 
@@ -28,10 +28,12 @@ PARTS = ("train", "validation", "test")
 
 def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
     """The service's data with its parts, and the reader's notes."""
-    spec, notes = service.data, tuple[str, ...]()
+    spec = service.data
+    notes: tuple[str, ...] = ()
     if isinstance(spec, TableData):
         table = read_table(spec)
-        rows, notes = dataset(table.features, table.label, table.identity), table.notes
+        rows = dataset(table.features, table.label, table.identity)
+        notes = table.notes
     elif isinstance(spec, ImageData):
         rows = read_images(spec)
     else:
@@ -39,31 +41,38 @@ def first_rows(service: Service) -> tuple[pa.Table, tuple[str, ...]]:
     apart = rows["held_out"].to_numpy() if "held_out" in rows.column_names else np.zeros(len(rows), bool)
     rows = rows.select([rows.column_names[0], "identity", "label"])
     if service.held_out_path:
-        others = later_rows(spec, service.held_out_path, rows, habits_of(spec, rows))
+        others = new_rows(spec, service.held_out_path, rows, conventions_of(spec, rows))
         if pc.any(pc.is_in(others["identity"], rows["identity"].combine_chunks())).as_py():
             raise InputError("held_out_path: some of its people are in data.path too; keep each in one of them")
-        rows, apart = pa.concat_tables([rows, others]), np.append(apart, np.ones(len(others), bool))
+        rows = pa.concat_tables([rows, others])
+        apart = np.append(apart, np.ones(len(others), bool))
+    check_distinct(rows)
     parts = np.full(len(rows), "train", "<U10")
     if apart.any():
-        parts[apart] = dealt(rows.filter(apart), None, service.seed)
+        parts[apart] = drawn_parts(rows.filter(apart), None, service.seed)
     else:
-        parts = dealt(rows, service.split, service.seed, at_least=1)
+        parts = drawn_parts(rows, service.split, service.seed, at_least=1)
     if set(parts) != set(PARTS):
         raise InputError("data: too few identities: one is needed for each of training, validation and test; add more")
     return rows.append_column("part", pa.array(parts)).append_column("batch", pa.repeat(0, len(rows))), notes
 
 
-def habits_of(spec: Data, rows: pa.Table) -> Conventions:
+def conventions_of(spec: Data, rows: pa.Table) -> Conventions:
     return Conventions.of(spec, features_of(rows).schema) if isinstance(spec, TableData) else Conventions()
 
 
-def later_rows(
-    spec: Data, path: Path, earlier: pa.Table, habits: Conventions, member: str | None = None, sheet: str | None = None
+def new_rows(
+    spec: Data,
+    path: Path,
+    earlier: pa.Table,
+    conventions: Conventions,
+    member: str | None = None,
+    sheet: str | None = None,
 ) -> pa.Table:
     """Another file, read into the columns of the `earlier` rows. The first file's member and sheet were its own."""
     if isinstance(spec, TableData):
         spec = spec.model_copy(update={"path": path, "member": member, "sheet": sheet})
-        table = read_new_rows(spec, features_of(earlier).schema, habits)
+        table = read_new_rows(spec, features_of(earlier).schema, conventions)
         for note in table.notes:
             warnings.warn(note, stacklevel=1)
         return dataset(table.features, table.label, table.identity).drop_columns("temperature")
@@ -75,7 +84,7 @@ def later_rows(
     return rows.select(["image", "identity", "label"])
 
 
-def dealt(rows: pa.Table, shares: HeldOut | None, seed: int, at_least: int = 0) -> NDArray[np.str_]:
+def drawn_parts(rows: pa.Table, shares: HeldOut | None, seed: int, at_least: int = 0) -> NDArray[np.str_]:
     """Each row's part, by identity. With no `shares`, half are for validation and half for testing."""
     names, person = identities_of(rows)
     if shares is None:
@@ -89,6 +98,21 @@ def dealt(rows: pa.Table, shares: HeldOut | None, seed: int, at_least: int = 0) 
 def with_pseudonyms(rows: pa.Table, vault: Vault) -> pa.Table:
     names, person = identities_of(rows)
     return rows.append_column("person", pa.array(map(vault.pseudonym, names), pa.string()).take(person))
+
+
+def check_distinct(rows: pa.Table) -> None:
+    """Refuse a table in which a request for one id would reach the rows of another."""
+    spellings: dict[str, str] = {}
+    for name in levels_of(rows["identity"]):
+        if (other := spellings.setdefault(canonical(name), name)) != name:
+            raise InputError(
+                f"data.identity: a request could not tell {other!r} from {name!r}. Write them alike if they are one "
+                "person; if they are two, put a letter before every id"
+            )
+
+
+def people_in(rows: pa.Table) -> set[str]:
+    return set(rows["person"].unique().to_pylist())
 
 
 def among(rows: pa.Table, column: str, values: Collection[object]) -> Mask:

@@ -24,7 +24,6 @@ _STATEMENTS = {
 _EVIDENCE = {
     None: "No attack has judged a release for this request.",
     "passed": "An attack detected this person before, and did not afterwards.",
-    "unverified": "The attack could not tell this person's presence from their absence, so it shows nothing.",
 }
 _SCRUBBED = {
     "files": "and was then wiped from that run and from the files of Prefect's database.",
@@ -35,7 +34,7 @@ _NOT_CLAIMED = (
     "That no other attack could detect this person, or that anything here meets a law.",
     "That the source file, any study of it, or any backup was changed: the service does not touch them.",
     "That a copy of an earlier model is gone if it was exported, downloaded or is still loaded in a running server.",
-    "That deleted files cannot be recovered from the disk itself.",
+    "That deleted files cannot be recovered from the disk itself, or from a bucket that keeps old versions.",
 )
 
 
@@ -48,7 +47,7 @@ def receipt(events: Sequence[Event], ticket: Ticket) -> dict[str, Any]:
         "service": state.created["name"],
         **vars(ticket),
         "statement": _STATEMENTS[ticket.state],
-        "evidence_statement": _EVIDENCE[ticket.evidence],
+        "evidence_statement": _EVIDENCE.get(ticket.evidence, ticket.doubt),
         "forms": [
             f"The id was typed into the form of Prefect's run {run}, {_SCRUBBED[form['reached']]}"
             for run, form in state.forms.items()

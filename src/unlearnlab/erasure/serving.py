@@ -32,7 +32,8 @@ class Predictor:
         return frame
 
     def _table(self, given: Any) -> pa.Table:
-        frame, encoder = pd.DataFrame(given), next(iter(self._model.members.values())).encoder
+        frame = pd.DataFrame(given)
+        encoder = next(iter(self._model.members.values())).encoder
         texts = [
             pa.array([None if pd.isna(value) else _text(value) for value in frame[name]], pa.string()) for name in frame
         ]
@@ -42,14 +43,15 @@ class Predictor:
             [*((name, pa.float64()) for name in encoder.scales), *((name, pa.string()) for name in encoder.categories)]
         )
         reading: dict[str, Any] = self._model.reading | {"kind": "table"}
-        habits, spec = Conventions(**reading.pop("habits")), TableData(**reading, path=Path(), label="label")
-        return dataset(conformed(cells, schema, spec, habits), pa.nulls(len(frame)), None)
+        conventions = Conventions(**reading.pop("habits"))
+        spec = TableData(**reading, path=Path(), label="label")
+        return dataset(conformed(cells, schema, spec, conventions), pa.nulls(len(frame)), None)
 
     def _images(self, given: Any) -> pa.Table:
-        images, size = np.asarray(given), self._model.reading["size"]
+        images = np.asarray(given)
         if images.ndim not in (3, 4) or not len(images):
             raise InputError("give images as an array of [images, height, width] or [images, height, width, channels]")
-        field, column = image_column([resized(np.atleast_3d(each), size) for each in images])
+        field, column = image_column([resized(np.atleast_3d(each), self._model.reading["size"]) for each in images])
         blank = pa.nulls(len(images), pa.string())
         return pa.table({"identity": blank, "label": blank}).add_column(0, field, column)
 

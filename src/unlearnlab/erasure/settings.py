@@ -38,7 +38,7 @@ class Policy(Settings):
         0.05, ge=0, le=1, description="Nor, by an approximate method, this far below the last exact."
     )
     recovery: Recovery = Recovery()
-    attacks: int = Field(3, ge=1, le=100, description="Attack models that judge a release, besides the stopping one.")
+    attacks: int = Field(3, ge=1, le=100, description="Shadow models that calibrate a release's evidence.")
     deadline_days: int = Field(30, ge=0, le=36_500, description="From receiving a request to its due date.")
 
     @property
@@ -70,7 +70,7 @@ class Service(Policy):
 
     @property
     def policy(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(Policy.model_fields))
+        return self.keyed(mode="json", include=set(Policy.model_fields))
 
     @model_validator(mode="before")
     @classmethod

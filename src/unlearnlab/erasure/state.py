@@ -12,6 +12,7 @@ from unlearnlab.erasure.ledger import Event
 
 EXACT = ("retrain", "sisa")
 OPEN = ("pending", "held", "suppressed")  # the states in which the deadline runs
+NEVER_DETECTED = "The attack could not tell this person's presence from their absence, so it shows nothing."
 
 
 @dataclass
@@ -28,6 +29,16 @@ class Ticket:
     reason: str | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def was_detected(self) -> bool:
+        return any(each.get("detected_before") for each in self.history)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the evidence is not `passed`."""
+        given = [each["doubt"] for each in self.history if each.get("doubt")]
+        return None if self.evidence == "passed" else given[-1] if given else NEVER_DETECTED
+
 
 @dataclass
 class State:
@@ -41,6 +52,7 @@ class State:
     receipts: dict[str, str] = field(default_factory=dict)  # file → digest
     exports: list[int] = field(default_factory=list)  # the numbers of the releases that were exported
     forms: dict[str, dict[str, Any]] = field(default_factory=dict)  # Prefect's runs that were given ids, by their id
+    home: str = ""  # the last home that released to an MLflow outside itself
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "State":
@@ -69,11 +81,8 @@ class State:
         method = self.settings["method"]
         if command != "process":
             return command
-        return (
-            "retrain"
-            if self.is_exact(command) and method["kind"] not in EXACT
-            else str(method["name"] or method["kind"])
-        )
+        rebuilds = self.is_exact(command) and method["kind"] not in EXACT
+        return "retrain" if rebuilds else str(method["name"] or method["kind"])
 
     def taken_by(self, command: str) -> list[Ticket]:
         return self.having(*OPEN) if self.is_exact(command) else self.having("pending", "held")
@@ -83,7 +92,8 @@ class State:
         return {self.data, *(each[key] for each in releases for key in ("model", "attacks") if each[key])}
 
     def _apply(self, kind: str, body: dict[str, Any], time: str) -> None:
-        self.data, self.settings = body.get("data", self.data), body.get("policy", self.settings)
+        self.data = body.get("data", self.data)
+        self.settings = body.get("policy", self.settings)
         match kind:
             case "created":
                 self.created = body
@@ -93,7 +103,8 @@ class State:
                 self.tickets[body["request"]] = Ticket(**body, state="pending" if body["rows"] else "not_found")
             case "held":
                 for ticket in map(self.tickets.__getitem__, body["requests"]):
-                    ticket.state, ticket.reason = "held" if ticket.state == "pending" else ticket.state, body["reason"]
+                    ticket.state = "held" if ticket.state == "pending" else ticket.state
+                    ticket.reason = body["reason"]
                     ticket.history.append({"time": time, "outcome": "held", **_without(body, "requests")})
             case "prepared":
                 self.prepared = body
@@ -108,14 +119,20 @@ class State:
                 self.receipts |= body["files"]
             case "exported":
                 self.exports.append(body["release"])
+            case "located":
+                self.home = body["home"]
 
     def _release(self, release: dict[str, Any]) -> None:
-        self.prepared, state = None, "erased" if release["exact"] else "suppressed"
+        self.prepared = None
         self.releases.append(release)
+        state = "erased" if release["exact"] else "suppressed"
+        summary = _without(release, "outcomes")
         for request, outcome in release["outcomes"].items():
-            ticket, summary = self.tickets[request], _without(release, "outcomes")
+            ticket = self.tickets[request]
             ticket.history.append({"outcome": "rechecked" if ticket.state == state else state, **summary, **outcome})
-            ticket.state, ticket.evidence, ticket.reason = state, outcome["evidence"], None
+            ticket.state = state
+            ticket.evidence = outcome["evidence"]
+            ticket.reason = None
 
 
 def _without(values: dict[str, Any], key: str) -> dict[str, Any]:

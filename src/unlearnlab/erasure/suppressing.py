@@ -1,14 +1,15 @@
 """An approximate method on a deployed model, with recovery, and re-checks of everyone in quarantine."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.erasure.deployed import Deployed, Member
-from unlearnlab.erasure.evidence import examined, some_members
+from unlearnlab.erasure.evidence import Scores, some_members
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.settings import Policy
 from unlearnlab.methods.method import Request
@@ -16,25 +17,23 @@ from unlearnlab.models.rows import Rows
 from unlearnlab.models.trainer import fit
 
 
-@dataclass
-class Suppression:
-    model: Deployed
-    steps: dict[str, list[str]] = field(default_factory=dict)  # person → what was done for them
-    recoveries: int = 0
-
-
 class Suppressor:
     """Rows in `quarantine` reach the method as rows to forget, and reach nothing else that takes a gradient."""
 
     def __init__(self, model: Deployed, rows: pa.Table, quarantine: set[str], stop: ShadowAttack, seed: int) -> None:
-        self._model, self._stop, self._quarantine = model, stop, quarantine
+        self.steps: dict[str, list[str]] = {}  # person → what was done for them
+        self.recoveries = 0
+        self._turns = 0
+        self._model = model
+        self._stop = stop
+        self._quarantine = quarantine
         self._table = rows = rows.filter(among(rows, "label", model.classes))  # a new class waits for a retraining
         self._ensemble, self._rows = model.loaded(model.members[0], rows, seed)
         free = ~among(rows, "person", quarantine)
-        self._retain, self._validation = (free & among(rows, "part", [part]) for part in ("train", "validation"))
-        self._done, self._turns = Suppression(model), 0
+        self._retain = free & among(rows, "part", ["train"])
+        self._validation = free & among(rows, "part", ["validation"])
 
-    def run(self, new: set[str], policy: Policy, floor: float) -> Suppression:
+    def run(self, new: set[str], policy: Policy, floor: float) -> Deployed:
         """Unlearn the `new` people. Then recover to the `floor`, and unlearn again whoever is detected, in rounds."""
         self._unlearn(new, policy, "ran on")
         for _ in range(policy.recovery.rounds):
@@ -44,8 +43,7 @@ class Suppressor:
                 self._unlearn(back, policy, "ran again, after a re-check found them, on")
             elif not low:
                 break
-        member = Member(self._model.members[0].encoder, [self._ensemble.state(0)])
-        return replace(self._done, model=replace(self._model, members={0: member}))
+        return replace(self._model, members={0: Member(self._model.members[0].encoder, [self._ensemble.state(0)])})
 
     def _picked(self, mask: Mask) -> Rows:
         return self._rows.picked([np.flatnonzero(mask)])
@@ -54,36 +52,35 @@ class Suppressor:
         if not (theirs := among(self._table, "person", people)).any():
             return
         self._turns += 1
-        network, forget, models = (
-            self._ensemble.network,
-            self._picked(theirs),
-            self._ensemble.copy(f"turn {self._turns}"),
-        )
-        retain, validation = self._picked(self._retain), self._picked(self._validation)
-        before = self._called_in(forget)
+        network = self._ensemble.network
+        models = self._ensemble.copy(f"turn {self._turns}")
+        retain, forget, validation = map(self._picked, (self._retain, theirs, self._validation))
+        before = self._confidence(theirs) >= 0
         policy.method.unlearn(models, Request(retain, forget, validation, network, self._model.training, [self._stop]))
-        ours, theirs_state = self._ensemble.state(0), models.state(0)
-        if {name: each.shape for name, each in ours.items()} != {
-            name: each.shape for name, each in theirs_state.items()
-        }:
+        old = self._ensemble.state(0)
+        new = models.state(0)
+        if old.keys() != new.keys() or any(old[name].shape != each.shape for name, each in new.items()):
             raise TypeError("a service cannot deploy another architecture; change the model in place")
-        changed = any(not ours[name].equal(each) for name, each in theirs_state.items())
-        self._ensemble = type(models).of(network, [theirs_state], self._ensemble.seeds)
-        after, person = self._called_in(forget), self._table["person"].to_numpy()[theirs]
+        changed = any(not old[name].equal(each) for name, each in new.items())
+        self._ensemble = type(models).of(network, [new], self._ensemble.seeds)
+        after = self._confidence(theirs) >= 0
+        person = self._table["person"].to_numpy()[theirs]
         for name in np.unique(person):
             own = person == name
-            self._done.steps.setdefault(name, []).append(
+            self.steps.setdefault(name, []).append(
                 f"{policy.method.label} {verb} a batch with their {own.sum()} row(s), and changed "
                 f"{'the weights' if changed else 'no weight'}. The stopping attack called {before[own].sum()} of "
                 f"those rows in before, and {after[own].sum()} after."
             )
 
-    def _called_in(self, rows: Rows) -> Mask:
-        return np.asarray(self._stop(self._ensemble.logits(rows)[0], rows.labels[0]) >= 0)
+    def _confidence(self, mask: Mask) -> Floats:
+        rows = self._picked(mask)
+        return self._stop(self._ensemble.logits(rows)[0], rows.labels[0])
 
     def _recover(self, policy: Policy) -> None:
-        self._done.recoveries += 1
-        training, models = self._model.training, self._ensemble.copy(f"recovery {self._done.recoveries}")
+        self.recoveries += 1
+        training = self._model.training
+        models = self._ensemble.copy(f"recovery {self.recoveries}")
         gentle = training.model_copy(update={"lr": policy.recovery.lr or training.lr, "schedule": "linear"})
         epochs = policy.recovery.steps / math.ceil(self._retain.sum() / training.batch_size)
         fit(models, self._picked(self._retain), epochs, gentle)
@@ -92,5 +89,5 @@ class Suppressor:
     def _detected(self) -> set[str]:
         asked = among(self._table, "person", self._quarantine)
         watched = asked | self._validation | some_members(self._table, self._retain)
-        logits, rows = self._ensemble.logits(self._picked(watched))[0], self._table.filter(watched)
-        return examined([self._stop], logits, rows, self._model.classes, asked[watched]).detected
+        scores = Scores.of(self._table.filter(watched), self._confidence(watched), self._quarantine)
+        return replace(scores, floor=0).detected & self._quarantine

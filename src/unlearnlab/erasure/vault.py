@@ -3,10 +3,10 @@
 import hashlib
 import hmac
 import json
-import os
 import re
 import secrets
 import shutil
+import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -17,7 +17,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from unlearnlab.erasure.ledger import AlteredError, Ledger, transaction
+from unlearnlab._errors import InputError
+from unlearnlab._files import drafted, make_folder, sync, write_whole
+from unlearnlab.erasure.ledger import AlteredError, Event, Ledger, transaction
 from unlearnlab.erasure.state import State
 
 PENDING = "pending"  # the folder in which a receipt waits for its event
@@ -29,18 +31,24 @@ class Vault:
     path: Path
 
     @property
+    def name(self) -> str:
+        """The service's name as its folder spells it, in lower case. This needs no ledger."""
+        return self.path.name.partition(".")[0]
+
+    @property
     def exists(self) -> bool:
         return (self.path / "key").exists() or (self.path / "ledger.sqlite").exists()
 
     def lock(self) -> FileLock:
         """Held by whatever changes the rows or the models. The system frees it if its holder dies."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.path.parent, durable=True)
         return FileLock(self.path.with_name(f"{self.path.name}.lock"), thread_local=False)
 
     def create(self) -> None:
         self.destroy()
         self.path.mkdir(mode=0o700)
-        write_whole(self.path / "key", secrets.token_bytes(32))
+        write_whole(self.path / "key", secrets.token_bytes(32), durable=True)
+        sync(self.path.parent)
         vars(self).pop("_key", None)  # that of an earlier, unfinished attempt
 
     def destroy(self) -> None:
@@ -50,33 +58,48 @@ class Vault:
     def ledger(self) -> AbstractContextManager[Ledger]:
         return transaction(self.path / "ledger.sqlite", self._key)
 
-    def state(self) -> State:
+    def events(self) -> list[Event]:
         with self.ledger() as ledger:
-            return State.of(ledger.events)
+            return ledger.events
 
-    def length(self) -> int:
+    def append(self, kind: str, **body: object) -> None:
         with self.ledger() as ledger:
-            return len(ledger.events)
+            ledger.append(kind, **body)
+
+    def state(self) -> State:
+        return State.of(self.events())
+
+    def ready(self) -> State:
+        """The state of a service that has released a model."""
+        if not (state := self.state()).created:
+            raise AlteredError(f"the ledger in {self.path} is empty; restore it, or finish an interrupted `init`")
+        if not state.releases:
+            raise InputError(f"the `init` of {state.created['name']} did not finish; run it again")
+        return state
 
     @property
     def scratch(self) -> Path:
         return self.folder("scratch")  # among the objects, so that `keep_only` clears it
 
     def pseudonym(self, identity: str) -> str:
-        """12.0 is 12, since programs write whole numbers so when a column has a gap."""
-        return hmac.digest(self._key, b"person " + re.sub(r"^(-?\d+)\.0+$", r"\1", identity).encode(), "sha256").hex()[
-            :32
-        ]
+        return hmac.digest(self._key, b"person " + canonical(identity).encode(), "sha256").hex()[:32]
 
     def put(self, files: Files) -> str:
-        """Nothing reads the folder until the ledger names it."""
-        digest = digest_of(files)
-        for name, content in files.items():
-            write_whole(self.folder(digest) / name, content)
+        """The files are on the disk when this returns, and nothing reads them until the ledger names them."""
+        folder = self.folder(digest := digest_of(files))
+        if files_in(folder) != files:
+            shutil.rmtree(folder, ignore_errors=True)
+            with drafted(folder, durable=True) as draft:
+                for name, content in files.items():
+                    write_whole(draft / name, content)
         return digest
 
     def folder(self, digest: str) -> Path:
         return self.path / "objects" / digest
+
+    def checked_folder(self, digest: str) -> Path:
+        self.get(digest)
+        return self.folder(digest)
 
     def get(self, digest: str) -> Files:
         if digest_of(files := files_in(self.folder(digest))) != digest:
@@ -95,6 +118,7 @@ class Vault:
         for folder in self.path.glob("objects/*"):
             if folder.name not in digests:
                 shutil.rmtree(folder)
+        sync(self.path / "objects")  # so that a power cut brings back nothing that the ledger calls purged
 
     @cached_property
     def _key(self) -> bytes:
@@ -102,6 +126,16 @@ class Vault:
             return (self.path / "key").read_bytes()
         except FileNotFoundError:
             raise AlteredError(f"{self.path / 'key'} is gone; restore it from a backup") from None
+
+
+def normalised(identity: str) -> str:
+    """As the table's reader leaves an id. Letter case and leading zeros count."""
+    return unicodedata.normalize("NFC", identity.strip())
+
+
+def canonical(identity: str) -> str:
+    """12.0 is 12, since programs write whole numbers so when a column has a gap."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", normalised(identity))
 
 
 def sha256(content: bytes) -> str:
@@ -115,13 +149,3 @@ def digest_of(files: Files) -> str:
 def files_in(folder: Path) -> dict[str, bytes]:
     found = (each for each in sorted(folder.rglob("*")) if each.is_file() and "__pycache__" not in each.parts)
     return {each.relative_to(folder).as_posix(): each.read_bytes() for each in found}
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """On the disk before the ledger names it, so that a power cut cannot leave the name without the content."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (partial := path.with_name(f"{path.name}.partial")).open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

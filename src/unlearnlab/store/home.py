@@ -86,14 +86,13 @@ class Home:
             return self.mlflow_address
         return found.mlflow if (found := self.served) else "http://127.0.0.1:5000"
 
-    def services(self) -> list[str]:
-        """The names of those whose `init` has finished."""
-        states = (Vault(each.parent).state() for each in sorted(self.path.glob("services/*/key")))
-        return [state.created["name"] for state in states if state.releases]
+    def vaults(self) -> list[Vault]:
+        """Every service's folder, in whatever condition."""
+        return [Vault(each) for each in sorted(self.path.glob("services/*")) if each.is_dir()]
 
     def service(self, name: str) -> Vault:
         if not (vault := self.vault(name)).exists:
-            known = [each.parent.name.partition(".")[0] for each in self.path.glob("services/*/key")]
+            known = [each.name for each in self.vaults()]
             fix = suggestion(name, known) if known else "run `unlearnlab erasure init`, or give its --home"
             raise InputError(f"there is no service {name!r} in {self.path}; {fix}")
         return vault
