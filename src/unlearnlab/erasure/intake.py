@@ -43,6 +43,8 @@ def request(
         spellings = rows.group_by(["person", "batch"]).aggregate([("identity", "count_distinct")]).to_pylist()
         merged = {each["person"] for each in spellings if each["identity_count_distinct"] > 1} - asked
         known = asked | sizes.keys()
+        source = state.created["source"]
+        table = TableData.model_validate(source) if source.get("identity_pattern") else None
         for place, (identity, person) in enumerate(people.items(), start=1):
             if person in merged:  # `init` and `add` refuse such a table, but the first release took it
                 raise InputError(
@@ -51,6 +53,10 @@ def request(
                 )
             if person not in known and not known.isdisjoint(map(vault.pseudonym, re.split(r"[,;\s]+", identity))):
                 raise InputError(f"id {place} matches no one, but a part of it does; give each id by itself")
+            if person not in known and table and vault.pseudonym(table.person(identity)) in known:
+                raise InputError(
+                    f"id {place} names only some of a person's rows; give the part that data.identity_pattern takes"
+                )
         dates = {"received": str(received), "due": str(received + timedelta(days=state.settings["deadline_days"]))}
         new = [person for person in dict.fromkeys(people.values()) if person not in asked]
         for number, person in enumerate(new, start=len(state.tickets) + 1):
