@@ -271,3 +271,14 @@ def test_a_method_that_changed_nothing_says_so(after):
 def test_what_cannot_work_is_refused(after, model, message):
     with pytest.raises(InputError, match=message):
         after(model(), "finetune")
+
+
+@pytest.mark.parametrize("options", [{"sparse": True}, {"max_norm": 100.0}])
+def test_a_layer_that_is_used_twice_trains_as_in_plain_torch(after, options):
+    twice = nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6))
+    model = nn.Sequential(nn.Embedding(20, 1, **options), nn.Flatten(), twice, nn.ReLU(), twice, nn.Linear(6, 2))
+    result = after(model, "finetune", TOKENS, epochs=1, optimizer="sgd", lr=0.1)
+    nn.functional.cross_entropy(model(TOKENS[:40]), Y[:40]).backward()
+    for each in model.parameters():
+        each.data -= 0.1 * each.grad.to_dense()
+    torch.testing.assert_close(result.state_dict(), model.state_dict())

@@ -43,10 +43,8 @@ class _Watch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name == "embedding" and all(each.is_floating_point() for each in args[:2]):
-            raise InputError(
-                "the model embeds tokens, and was given floats; give integers, or set model.inputs: tokens"
-            )
+        if func is torch.nn.functional.embedding:
+            return _embedding(*args, **kwargs)
         result = func(*args, **kwargs or {})
         if name in ("softmax", "sigmoid") and args:
             self._squashed.append((args[0], result))
@@ -60,3 +58,11 @@ class _Watch(TorchFunctionMode):
         if self._softmax and (values >= 0).all() and ((values.sum(-1) - 1).abs() < 1e-5).all():
             return values.clamp(min=torch.finfo(values.dtype).tiny).log()  # such as the mean of several softmaxes
         return values
+
+
+def _embedding(tokens: Tensor, weight: Tensor, **options: Any) -> Tensor:
+    """`weight` may be a view of an ensemble's weights, which takes no sparse gradient and no change in place."""
+    if tokens.is_floating_point():
+        raise InputError("the model embeds tokens, and was given floats; give integers, or set model.inputs: tokens")
+    weight = weight if options["max_norm"] is None else weight.clone()
+    return torch.nn.functional.embedding(tokens, weight, **options | {"sparse": False})

@@ -12,7 +12,7 @@ from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
 from unlearnlab.models.layout import Layout
 from unlearnlab.models.lazy import Module, Tensor, torch
-from unlearnlab.models.modules import copied, reset, state_of, tensors_of, unfrozen
+from unlearnlab.models.modules import copied, places_of, reset, state_of, tensors_of, unfrozen
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Streams
 
@@ -47,6 +47,7 @@ class LoopedModule:
             for path, layer in template.named_modules()
             if (names := {name for name, _ in layer.named_buffers(path, recurse=False)})
         ]
+        self._places = places_of(template)
         self.backbone: State = {}  # frozen tensors that a new model takes in place of the factory's
 
     def like(self, module: Module) -> "LoopedModule":
@@ -123,11 +124,13 @@ class LoopedModule:
     def _call(self, row: Tensor, buffers: State, x: Tensor) -> Tensor:
         from unlearnlab.models.logits import logits_of  # it imports torch
 
-        state = self.layout.views(row) | buffers
+        named = self.layout.views(row) | buffers
+        state = {place: named[name] for place, name in self._places.items()}
+        call = partial(torch.func.functional_call, self._template, state, tie_weights=False)
         with ExitStack() as flags:
             if x.is_cuda and torch.is_grad_enabled() and not self._template.training:
                 flags.enter_context(torch.backends.cudnn.flags(enabled=False))  # its RNNs then have no backward pass
-            logits = logits_of(partial(torch.func.functional_call, self._template, state), x, self.classes)
+            logits = logits_of(call, x, self.classes)
         if logits.shape[1] != self.classes:
             raise InputError(f"the model gives {logits.shape[1]} logits for {self.classes} classes; give one for each")
         if self._template.training:  # a layer may replace a buffer, where BatchNorm writes into it

@@ -22,8 +22,22 @@ def checked(module: Any, what: str) -> Module:
     return module
 
 
-def tensors_of(module: Module, prefix: str = "", recurse: bool = True) -> dict[str, Tensor]:
-    return dict([*module.named_parameters(prefix, recurse), *module.named_buffers(prefix, recurse)])
+def tensors_of(module: Module) -> dict[str, Tensor]:
+    return dict([*module.named_parameters(), *module.named_buffers()])
+
+
+def places_of(module: Module) -> dict[str, str]:
+    """Each attribute that holds a tensor, and that tensor's name in a state. Tied weights are in several places.
+
+    A layer that is used twice counts once: given both its paths, `functional_call` does not restore its weights.
+    """
+    names = {id(value): name for name, value in tensors_of(module).items()}
+    return {
+        place: names[id(value)]
+        for path, layer in module.named_modules()
+        for named in (layer.named_parameters, layer.named_buffers)
+        for place, value in named(path, recurse=False, remove_duplicate=False)
+    }
 
 
 def state_of(module: Module) -> State:
