@@ -198,7 +198,15 @@ def test_no_statistic_depends_on_the_forget_rows(after, kind, settings):
         options = settings | {"factory": lambda model=model: copy.deepcopy(model)}
         mean = getattr(after(model, kind, far, **options)[0], name)
         assert mean.abs().max() < 0.5
-        assert mean.any() or kind not in ("finetune", "scrub", "neggrad_plus", "custom")  # retain still counts
+        assert mean.any() or kind not in ("finetune", "scrub", "neggrad_plus", "custom", "random_labels", "salun")
+
+
+def test_a_batch_to_forget_is_still_normalised_by_its_own_statistics(after):
+    """By the stored ones, an ascent could grow the scale that BatchNorm hides from retain, and ruin the model."""
+    model = normalised()
+    result = after(model, "neggrad", steps=1, optimizer="sgd", lr=0.1)
+    nn.functional.cross_entropy(model(X[40:]), Y[40:]).backward()
+    torch.testing.assert_close(result[0].weight, model[0].weight + 0.1 * model[0].weight.grad)
 
 
 @pytest.mark.parametrize("affine", [True, False])

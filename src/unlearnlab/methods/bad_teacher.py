@@ -7,7 +7,7 @@ from unlearnlab.methods.distil import divergence, teacher_logits
 from unlearnlab.methods.method import STEPPING, Method, Range, Request
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.optimizers import Descent
-from unlearnlab.models.trainer import Trainer
+from unlearnlab.models.trainer import Trainer, track_statistics
 
 
 class BadTeacher(Descent, Method):
@@ -29,3 +29,4 @@ class BadTeacher(Descent, Method):
             lambda batch: divergence(ensemble.forward(batch), teachers, batch, self.temperature),
             (retain + request.forget.untracked()).epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
         )
+        track_statistics(ensemble, request.retain, self.epochs, self)

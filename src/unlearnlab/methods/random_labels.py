@@ -6,7 +6,7 @@ from unlearnlab.methods.method import STEPPING, Method, Range, Request
 from unlearnlab.methods.mislabel import mislabelled
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.optimizers import Descent
-from unlearnlab.models.trainer import fit
+from unlearnlab.models.trainer import fit, track_statistics
 
 
 class RandomLabels(Descent, Method):
@@ -21,3 +21,4 @@ class RandomLabels(Descent, Method):
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         forget = mislabelled(request.forget.untracked(), ensemble.streams("labels"))
         fit(ensemble, request.retain + forget, self.epochs, self)
+        track_statistics(ensemble, request.retain, self.epochs, self)

@@ -9,7 +9,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
-from unlearnlab.models.trainer import cross_entropy, fit, gradient_of
+from unlearnlab.models.trainer import cross_entropy, fit, gradient_of, track_statistics
 
 
 class SalUn(Descent, Method):
@@ -35,3 +35,4 @@ class SalUn(Descent, Method):
         salient = torch.zeros_like(gradient, dtype=torch.bool).scatter_(1, top, True)
         rows = request.retain + mislabelled(request.forget.untracked(), ensemble.streams("labels"))
         fit(ensemble, rows, self.epochs, self, trainable=salient)
+        track_statistics(ensemble, request.retain, self.epochs, self)

@@ -44,8 +44,7 @@ class Ensemble:
         return len(self.seeds)
 
     def state(self, model: int) -> State:
-        named = self.network.layout.views(self.weights[model].detach()) | self.buffers[model]
-        return {name: value.clone() for name, value in named.items()}
+        return _cloned(self.network.layout.views(self.weights[model].detach()) | self.buffers[model])
 
     def module(self, model: int) -> Module:
         return self.network.module(self.state(model))
@@ -60,7 +59,7 @@ class Ensemble:
         return replace(
             self,
             weights=self.weights.detach().clone(),
-            buffers=[{name: value.clone() for name, value in own.items()} for own in self.buffers],
+            buffers=list(map(_cloned, self.buffers)),
             seeds=[derive(seed, purpose) for seed in self.seeds],
         )
 
@@ -79,7 +78,7 @@ class Ensemble:
             return
         for model in np.flatnonzero(models):
             self.weights[model] = other.weights[model]
-            self.buffers[model] = {name: value.clone() for name, value in other.buffers[model].items()}
+            self.buffers[model] = _cloned(other.buffers[model])
 
     def changed_from(self, states: Sequence[State]) -> NDArray[np.bool_]:
         """For each model, whether any weight or buffer differs from that in its earlier state."""
@@ -96,7 +95,8 @@ class Ensemble:
 
     def forward(self, batch: Batch, training: bool = True) -> Tensor:  # [models, rows, classes]
         self.processed += batch.count
-        return self.network.forward(self.weights, self.buffers, batch, self._noise if training else None)
+        buffers = list(map(_cloned, self.buffers)) if batch.traceless else self.buffers
+        return self.network.forward(self.weights, buffers, batch, self._noise if training else None)
 
     def predict(self, batch: Batch) -> Tensor:
         with torch.no_grad():
@@ -135,6 +135,10 @@ class Ensemble:
     @cached_property
     def _noise(self) -> Streams:
         return self.streams("dropout")
+
+
+def _cloned(state: State) -> State:
+    return {name: value.clone() for name, value in state.items()}
 
 
 def _per_row(

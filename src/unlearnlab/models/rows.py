@@ -55,6 +55,7 @@ class Batch:
     positions: Index  # [models, rows]: each row's place among its model's rows
     progress: NDArray[np.float64]  # [models]: how much of its schedule came before this step, in [0, 1)
     tracked: Collection[str] | None = None  # as in `Rows`
+    traceless: bool = False
 
     def mean(self, values: Tensor) -> Tensor:
         """Each model's mean of `values` [models, rows] over its real rows."""
@@ -76,9 +77,10 @@ class Rows:
     examples: Examples
     index: Sequence[Index]
     labels: Sequence[Index]
-    # The buffers, such as BatchNorm's running statistics, that training on these rows may update. None is all that
-    # are not frozen. The layers of the others run in evaluation mode.
+    # The buffers, such as BatchNorm's running statistics, whose layers train on these rows. None is all that are not
+    # frozen. The other layers with buffers run in evaluation mode.
     tracked: Collection[str] | None = None
+    traceless: bool = False  # whether what these rows write into buffers is thrown away
 
     @classmethod
     def of(cls, examples: Examples, index: Sequence[Index]) -> "Rows":
@@ -92,15 +94,16 @@ class Rows:
         def joined(left: Sequence[Index], right: Sequence[Index]) -> list[Index]:
             return [np.concatenate(pair) for pair in zip(left, right, strict=True)]
 
-        tracked = self.tracked if self.tracked == other.tracked else ()
-        return Rows(self.examples, joined(self.index, other.index), joined(self.labels, other.labels), tracked)
+        index = joined(self.index, other.index)
+        traceless = self.traceless or other.traceless
+        return replace(self, index=index, labels=joined(self.labels, other.labels), traceless=traceless)
 
     def tracking(self, buffers: Collection[str]) -> "Rows":
         return replace(self, tracked=buffers)
 
     def untracked(self) -> "Rows":
-        """For rows to forget, which must leave no trace in any running statistics."""
-        return self.tracking(())
+        """For rows to forget: a batch that may hold one leaves no trace in any running statistics."""
+        return replace(self, traceless=True)
 
     def relabelled(self, labels: Sequence[Index]) -> "Rows":
         return replace(self, labels=labels)
@@ -154,7 +157,9 @@ class Rows:
         count = real.sum(1)
         share = real * (1 / np.maximum(count, 1)).astype(np.float32)[:, None]
         y, weights = (torch.from_numpy(array).to(self.examples.device) for array in (labels[at], share))
-        return Batch(self.examples.inputs(index[at]), y, weights, count, positions, progress, self.tracked)
+        return Batch(
+            self.examples.inputs(index[at]), y, weights, count, positions, progress, self.tracked, self.traceless
+        )
 
 
 def _padded(count: int, size: int) -> Index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from unlearnlab.models.optimizers import Descent, Optimizer
 from unlearnlab.models.rows import Batch, Rows
 
 Mask = NDArray[np.bool_]
+_TRACKING_STEPS = 40  # at BatchNorm's usual momentum, these leave under 2% of the earlier statistics
 
 
 class Trainer:
@@ -62,6 +64,17 @@ def fit(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent, traina
     """Ordinary supervised training."""
     batches = rows.epochs(epochs, settings.batch_size, ensemble.streams("batches"))
     Trainer(ensemble, settings, trainable).descend(lambda batch: cross_entropy(ensemble.forward(batch), batch), batches)
+
+
+def track_statistics(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent) -> None:
+    """After `epochs` on untracked rows, let any running statistics catch up with the weights, on `rows`."""
+    layout = ensemble.network.layout
+    if len(layout.unfrozen) > len(layout.spans):
+        with torch.no_grad():
+            for batch in islice(
+                rows.epochs(epochs, settings.batch_size, ensemble.streams("statistics")), _TRACKING_STEPS
+            ):
+                ensemble.forward(batch)
 
 
 @contextmanager
