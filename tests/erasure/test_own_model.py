@@ -42,7 +42,17 @@ def test_retraining_keeps_an_adopted_backbone_and_its_own_copy_of_the_files(star
     (code / "width.txt").write_text("5")
     service.request(["3"])
     service.process()
+    assert "were kept with whatever they had learnt" in str(service.receipt("3"))
     weights = next(path for path in service.export(tmp_path / "out") if path.name == "weights.safetensors")
     state = safetensors.torch.load_file(weights)
     assert {name for name in adopted if not state[name].equal(adopted[name])} == {"2.weight", "2.bias"}
     assert list(production(service).predict(rows.head(2))) == ["label", "probability_a", "probability_b"]
+
+
+def test_a_method_that_changed_nothing_is_said_to_have(start, people_in, settings):
+    untrained = settings["model"] | {"epochs": 1, "lr": 1e-9}  # so no one is detected, and the release is not held
+    service = start(model=untrained, method={"kind": "ssd", "alpha": 1e9}, attacks=1)
+    service.request(person := people_in(service, "train")[0])
+    (release,) = service.process()["releases"]
+    assert "The method changed nothing" in release["notes"][0] and release["unverified"] == 1
+    assert "The method changed nothing" in str(service.receipt(person))

@@ -49,6 +49,14 @@ class Deployed:
     def classes(self) -> list[str]:
         return next(iter(self.members.values())).encoder.classes
 
+    def is_pretrained(self, rows: pa.Table) -> bool:
+        """Whether it has frozen layers or files of its factory's, which may have learnt from anyone."""
+        if not isinstance(self.training, CustomModel):
+            return False
+        member = next(iter(self.members.values()))
+        network, _ = self.encoded(member.encoder, rows.slice(0, 1))
+        return bool(self.training.files or member.checkpoints[-1].keys() - network.layout.unfrozen)
+
     def logits(self, rows: pa.Table) -> NDArray[np.float32]:
         """The log of the members' mean probabilities."""
         votes = []

@@ -23,6 +23,15 @@ from unlearnlab.erasure.vault import Vault
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.models.trainer import one_thread
 
+_IDLE = (
+    "The method changed nothing, so the model holds what it held before. Run `erasure retrain`, or change the method."
+)
+_REBUILT = "A model and its encoders were built from other people's rows alone."
+_REBUILT_ON_TOP = (
+    "A model and its encoders were trained on other people's rows alone. Its frozen layers, and the files that its "
+    "factory reads, were kept with whatever they had learnt."
+)
+
 
 class HeldError(Exception):
     """A gate refuses the release. The message says why, and names no person and no value of theirs."""
@@ -64,6 +73,7 @@ class _Release:
         self._kept = self._kept_before = rows.filter(~among(rows, "person", self._quarantine))
         self._steps: dict[str, list[str]] = {}  # person → what was done for them
         self._notes: list[str] = []
+        self._idle = False
 
     def decided(self) -> dict[str, Any]:
         start = time.perf_counter()
@@ -136,8 +146,8 @@ class _Release:
             self._notes.append(f"{lost} class(es) had no training row left, and the model no longer predicts them.")
         if model.sisa and (empty := model.sisa["shards"] - len(model.members)):
             self._notes.append(f"{empty} of {model.sisa['shards']} shards have no rows, and do not vote.")
-        for person in self._taken:
-            self._steps[person] = ["A model and its encoders were built from other people's rows alone."]
+        step = _REBUILT_ON_TOP if model.is_pretrained(rows) else _REBUILT
+        self._steps = {person: [step] for person in self._taken}
         return model
 
     def _suppressed(self) -> Deployed:
@@ -151,6 +161,8 @@ class _Release:
         floor = max(baseline - self._policy.recovery.drop, self._policy.min_accuracy)
         suppressor = Suppressor(self._old, rows, people_in(self._seen), self._attacks.stop, self._seed)
         model = suppressor.run(self._taken, self._policy, floor)
+        self._idle = suppressor.idle
+        self._notes += [_IDLE] * self._idle
         if suppressor.recoveries:
             self._notes.append(f"Accuracy fell, so the model trained on retained rows {suppressor.recoveries} time(s).")
         if lost := len(set(self._old.classes) - set(levels_of(self._part("train")["label"]))):
@@ -208,6 +220,7 @@ class _Release:
             person = ticket.person
             flagged = person in (comparison.exposed if person in suspects else comparison.after.detected)
             doubt = comparison.doubt(person) if person in self._taken or flagged else ticket.doubt
+            doubt = _IDLE if self._idle and person in self._taken else doubt
             # A routine re-check is recorded once, on the release, unless it found or did something.
             if flagged or person in self._steps:
                 outcomes[ticket.request] = {

@@ -23,6 +23,7 @@ class Suppressor:
     def __init__(self, model: Deployed, rows: pa.Table, quarantine: set[str], stop: ShadowAttack, seed: int) -> None:
         self.steps: dict[str, list[str]] = {}  # person → what was done for them
         self.recoveries = 0
+        self.idle = False  # whether the method ran, and never changed a weight
         self._turns = 0
         self._model = model
         self._stop = stop
@@ -61,7 +62,8 @@ class Suppressor:
         new = models.state(0)
         if old.keys() != new.keys() or any(old[name].shape != each.shape for name, each in new.items()):
             raise TypeError("a service cannot deploy another architecture; change the model in place")
-        changed = any(not old[name].equal(each) for name, each in new.items())
+        changed = models.changed_from([old])[0]
+        self.idle = not changed and (self.idle or self._turns == 1)
         self._ensemble = type(models).of(network, [new], self._ensemble.seeds)
         after = self._confidence(theirs) >= 0
         person = self._table["person"].to_numpy()[theirs]
