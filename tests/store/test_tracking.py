@@ -78,6 +78,14 @@ def test_a_moved_home_does_not_return_to_its_old_place(home, record, tmp_path):
     assert not home.path.exists()
 
 
+def test_another_home_that_uses_this_database_keeps_its_files(home, record, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", home.tracking_uri)
+    guest = Home(tmp_path / "guest")
+    _, run = publish_record(guest, replace(record, study="theirs"), draw)
+    with opened(home) as client:
+        assert client.get_run(run).info.artifact_uri.startswith(guest.mlflow_files.as_uri())
+
+
 def test_only_the_addresses_of_a_home_are_mapped(home):
     run = "a" * 32
     own = f"{home.mlflow_files.as_uri()}/{run}/artifacts/model"

@@ -1,8 +1,10 @@
 """Repairs of a home's own MLflow database, for which MLflow has no interface. No other module touches its tables."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import unquote
 
 _ADDRESSES = ("artifact_location", "artifact_uri", "source", "storage_location")  # the columns that say where files are
 _LEFTOVER = "_alembic_tmp_"  # how the name begins of a table that a killed migration was copying
@@ -25,9 +27,17 @@ def repair(database: Path, artifacts: str) -> bool:
             if table.removeprefix(_LEFTOVER) != table and table.removeprefix(_LEFTOVER) in tables:
                 connection.execute(f'drop table "{table}"')
         for place in places - {artifacts, None}:
-            if place.startswith("file://") and place.endswith("/mlflow/artifacts"):
+            if _is_earlier_place(place):
                 _move(connection, place, artifacts)
     return bool(places)
+
+
+def _is_earlier_place(address: str) -> bool:
+    """A moved home leaves nothing behind, and a copied one its database. Any other folder is someone else's."""
+    if not (address.startswith("file://") and address.endswith("/mlflow/artifacts")):
+        return False
+    folder = unquote(address.removeprefix("file://"))
+    return not os.path.exists(folder) or os.path.exists(folder.removesuffix("artifacts") + "mlflow.db")  # noqa: PTH110
 
 
 def _move(connection: sqlite3.Connection, old: str, new: str) -> None:
