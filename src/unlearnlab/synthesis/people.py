@@ -17,9 +17,10 @@ class People:
     """What an identity keeps from row to row."""
 
     temperatures: Floats  # [identities]
-    label_cuts: Floats  # [identities, classes - 1], cumulative class probabilities
+    label_cuts: Floats  # [classes - 1, identities], cumulative class probabilities
     first_labels: Integers  # [identities]
-    first_rows: Floats  # [identities, latent columns]
+    first_rows: Floats  # [latent columns, identities]
+    deviations: Floats  # [stable columns, identities]: how far a later row strays from the first
 
 
 class Law:
@@ -42,25 +43,38 @@ class Law:
     def people(self, groups: Integers, rng: np.random.Generator) -> People:
         """One new identity from each of `groups`."""
         temperatures = self._temperatures[groups]
-        cuts = self._label_cuts(groups, rng)
+        cuts = self._label_cuts(groups, rng).T.copy()
         labels = _draw_labels(cuts, rng)
         rows = rng.standard_normal((len(groups), self._means.shape[1]))
         for label, (mean, factor) in enumerate(zip(self._means, self._factors, strict=True)):
             members = np.flatnonzero(labels == label)
             rows[members] = mean + rows[members] @ factor.T
-        return People(temperatures, cuts, labels, rows)
+        columns = rows.T.copy()
+        deviations = np.sqrt(np.abs(columns[self._stable]) / self._variance_ratio)
+        return People(temperatures, cuts, labels, columns, deviations)
 
     def rows(
         self, people: People, owners: Integers, first: NDArray[np.bool_], rng: np.random.Generator
     ) -> tuple[Floats, Integers]:
-        """A row and a label for each of `owners`: that identity's first row where `first`, else a new one."""
-        rows, labels = people.first_rows[owners], people.first_labels[owners]
+        """A row and a label for each of `owners`: that identity's first row where `first`, else a new one.
+
+        The rows come as [latent columns, rows], since numpy is fast along a long axis and Arrow stores columns.
+        """
         later = np.flatnonzero(~first)
-        labels[later] = _draw_labels(people.label_cuts[owners[later]], rng)
-        for label in range(len(self._means)):
-            members = later[labels[later] == label]
-            rows[members] = self._vary(rows[members], label, rng)
-        return rows, labels
+        labels = people.first_labels.take(owners)
+        drawn = _draw_labels(people.label_cuts.take(owners.take(later), axis=1), rng)
+        labels[later] = drawn
+        places = [np.flatnonzero(first), *(later.compress(drawn == label) for label in range(len(self._means)))]
+
+        # Rows are drawn class by class, side by side in `grouped`, and then put in their places all at once.
+        grouped = np.empty((len(people.first_rows), len(owners)))
+        blocks = np.split(grouped, np.cumsum([len(each) for each in places[:-1]]), axis=1)
+        blocks[0][:] = people.first_rows.take(owners.take(places[0]), axis=1)
+        for label, members in enumerate(places[1:]):
+            self._vary(people, owners.take(members), label, rng, out=blocks[label + 1])
+        sources = np.empty(len(owners), np.int64)
+        sources[np.concatenate(places)] = np.arange(len(owners))
+        return grouped.take(sources, axis=1, mode="clip"), labels
 
     def _label_cuts(self, groups: Integers, rng: np.random.Generator) -> Floats:
         """Class probabilities ∝ prior · exp(u / T), or certainty for identities that keep their class."""
@@ -72,20 +86,26 @@ class Law:
         cuts: Floats = totals[:, :-1] / totals[:, -1:]
         return cuts
 
-    def _vary(self, rows: Floats, label: int, rng: np.random.Generator) -> Floats:
-        """Turn copies of first rows, in place, into later rows of class `label`."""
-        stable = rows[:, self._stable]
-        deviations = np.sqrt(np.abs(stable) / self._variance_ratio)
-        rows[:, self._stable] = stable + deviations * rng.standard_normal(stable.shape)
+    def _vary(self, people: People, owners: Integers, label: int, rng: np.random.Generator, out: Floats) -> None:
+        """Write a later row of class `label` for each of `owners` into `out`, which is [latent columns, rows]."""
         mean = self._means[label]
-        shift = (rows[:, self._given] - mean[self._given]) @ self._gains[label].T
-        noise = rng.standard_normal(shift.shape) @ self._residual_factors[label].T
-        rows[:, self._standard] = mean[self._standard] + shift + noise
-        return rows
+        steps = rng.standard_normal((len(owners), len(self._stable)))
+        for column in self._given:
+            people.first_rows[column].take(owners, out=out[column], mode="clip")
+        for column, deviations, step in zip(self._stable, people.deviations, steps.T, strict=True):
+            out[column] += deviations.take(owners) * step
+        centred = out[self._given]
+        centred -= mean[self._given, None]
+        shifts = centred.T @ self._gains[label].T
+        noises = rng.standard_normal(shifts.shape) @ self._residual_factors[label].T
+        for column, shift, noise in zip(self._standard, shifts.T, noises.T, strict=True):
+            np.add(shift, mean[column], out=out[column])
+            out[column] += noise
 
 
 def _draw_labels(cuts: Floats, rng: np.random.Generator) -> Integers:
-    labels: Integers = (rng.random((len(cuts), 1)) >= cuts).sum(axis=1)
+    """A label for each column of `cuts`, which is [classes - 1, rows]."""
+    labels: Integers = (rng.random(cuts.shape[1]) >= cuts).sum(axis=0)
     return labels
 
 

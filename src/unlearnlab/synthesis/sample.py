@@ -85,8 +85,10 @@ class _Sampler:
             ends = sizes.cumsum()
             starts = ends - sizes
             for rows in self._runs(int(ends[-1])):
-                owners = np.searchsorted(ends, rows, side="right")
-                yield self._batch(people, owners, rows == starts[owners], first_id + positions[owners])
+                present = np.arange(ends.searchsorted(rows[0], "right"), starts.searchsorted(rows[-1], "right"))
+                counts = np.minimum(ends[present], rows[-1] + 1) - np.maximum(starts[present], rows[0])
+                first = rows == starts[present].repeat(counts)
+                yield self._batch(people, present.repeat(counts), first, (first_id + positions[present]).repeat(counts))
 
     def strangers(self, count: int) -> Iterator[pa.RecordBatch]:
         """One row each of `count` new identities. Group and number of rows are independent in the data."""
@@ -106,14 +108,15 @@ class _Sampler:
     def _batch(self, people: People, owners: Integers, first: NDArray[np.bool_], ids: Integers) -> pa.RecordBatch:
         with self._threads.limit(limits=1):
             latent, labels = self._law.rows(people, owners, first, self._rng)
-        attributes = [self._observe(column, latent[:, place]) for column, place in self._places]
-        temperatures = people.temperatures[owners]
-        rest = [ids, pa.array(temperatures, mask=np.isnan(temperatures)), labels]
+        attributes = [self._observe(column, latent[place]) for column, place in self._places]
+        temperatures = people.temperatures.take(owners)
+        missing = np.isnan(temperatures)
+        rest = [ids, pa.array(temperatures, mask=missing if missing.any() else None), labels]
         return pa.record_batch(attributes + rest, schema=self._schema)
 
     def _observe(self, column: Attribute, latent: Floats) -> pa.Array:
         if column.kind == "categorical":
-            return pa.array(column.value_names, pa.string()).take(latent.argmax(axis=1))
+            return pa.array(column.value_names, pa.string()).take(latent.argmax(axis=0))
         if column.kind == "ordinal":
-            return pa.array(np.searchsorted(self._truth.ordinal_edges[str(column.name)], latent[:, 0]))
-        return pa.array(latent[:, 0])
+            return pa.array(np.searchsorted(self._truth.ordinal_edges[str(column.name)], latent[0]))
+        return pa.array(latent[0])
