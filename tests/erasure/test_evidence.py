@@ -8,6 +8,8 @@ import pytest
 
 from unlearnlab.erasure import lifecycle
 from unlearnlab.erasure.evidence import Comparison, Scores, margins_over_next
+from unlearnlab.erasure.receipts import _evidence_statement
+from unlearnlab.erasure.state import Ticket
 from unlearnlab.erasure.vault import Vault
 
 ASKED = {f"p{i}" for i in range(40)}
@@ -87,6 +89,19 @@ def test_each_person_is_calibrated_by_a_line_through_the_other_strangers():
         others = np.setdiff1d(np.arange(400, 600), person)
         line = np.polyfit(x[others], y[others], 1)
         assert found.values[f"p{person}"] == pytest.approx(y[person] - np.polyval(line, x[person]))
+
+
+@pytest.mark.parametrize(
+    ("evidence", "outcome", "words"),
+    [
+        ("passed", {"doubt": None}, "still told retained people"),
+        ("passed", {}, "An earlier gate"),  # as the first release stored it
+        ("unverified", {}, "shows nothing"),
+        ("unverified", {"doubt": "The reason."}, "The reason."),
+    ],
+)
+def test_a_receipt_says_how_far_its_evidence_goes(evidence, outcome, words):
+    assert words in _evidence_statement(Ticket("", "", "", "", 1, "suppressed", evidence, history=[outcome]))
 
 
 def test_only_a_method_that_retrains_passes(start, settings, tmp_path):

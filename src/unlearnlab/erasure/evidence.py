@@ -49,7 +49,9 @@ class Scores:
         if len(fitted) < MIN_STRANGERS or not np.ptp(x) > 0:
             return self
         y = np.array([self.values[person] for person in fitted])
-        middle, level, spread = x.mean(), y.mean(), x.var() * len(x)
+        middle = x.mean()
+        level = y.mean()
+        spread = x.var() * len(x)
         slope = (x - middle) @ (y - level) / spread
         values = {
             person: value - level - slope * (expected.get(person, middle) - middle)

@@ -21,10 +21,6 @@ _STATEMENTS = {
         "kept, to leave them out of new data."
     ),
 }
-_EVIDENCE = {
-    None: "No attack has judged a release for this request.",
-    "passed": "An attack detected this person before, and did not afterwards.",
-}
 _SCRUBBED = {
     "files": "and was then wiped from that run and from the files of Prefect's database.",
     "record": "and then deleted from that run. It may still be in the files, logs and backups of Prefect's database.",
@@ -47,7 +43,7 @@ def receipt(events: Sequence[Event], ticket: Ticket) -> dict[str, Any]:
         "service": state.created["name"],
         **vars(ticket),
         "statement": _STATEMENTS[ticket.state],
-        "evidence_statement": _EVIDENCE.get(ticket.evidence, ticket.doubt),
+        "evidence_statement": _evidence_statement(ticket),
         "forms": [
             f"The id was typed into the form of Prefect's run {run}, {_SCRUBBED[form['reached']]}"
             for run, form in state.forms.items()
@@ -59,3 +55,12 @@ def receipt(events: Sequence[Event], ticket: Ticket) -> dict[str, Any]:
         "not_claimed": _NOT_CLAIMED,
         "ledger": {"event": events[-1].number, "time": events[-1].time, "hash": events[-1].hash},
     }
+
+
+def _evidence_statement(ticket: Ticket) -> str:
+    if ticket.evidence is None:
+        return "No attack has judged a release for this request."
+    passed = "An attack detected this person before, and did not afterwards."
+    if any("doubt" in each for each in ticket.history):
+        return ticket.doubt or f"{passed} It still told retained people from strangers."
+    return ticket.doubt or f"{passed} An earlier gate judged this, and a merely less confident model could pass that."
