@@ -1,10 +1,23 @@
 """Computing a plan in this process, as one worker would, for the benchmarks that leave Prefect out."""
 
-from unlearnlab.study.recipe import STEPS
-from unlearnlab.tasks.blocks import compute, write_blocks
+from graphlib import TopologicalSorter
+
+from unlearnlab.models.trainer import one_thread
+from unlearnlab.stages.stage import compute
+from unlearnlab.tasks.blocks import dealt
+
+
+def waves(plan):
+    """Lists of jobs, each of which needs only those before it."""
+    order = TopologicalSorter({key: job.needs for key, job in plan.jobs.items()})
+    order.prepare()
+    while ready := order.get_ready():
+        yield [plan.jobs[key] for key in ready]
+        order.done(*ready)
 
 
 def compute_all(store, plan):
-    for step in STEPS:
-        for block in write_blocks(store, [each for each in plan.recipes.values() if each.step == step], 1):
-            compute(store.address, block)
+    with one_thread():
+        for jobs in waves(plan):
+            for block in dealt(jobs, 1):
+                compute(store, block)

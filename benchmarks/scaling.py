@@ -25,7 +25,7 @@ from unlearnlab.store.home import Home
 from unlearnlab.store.mirror import mirror
 from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.results import record_of
+from unlearnlab.study.results import record_of
 
 
 def study(rows, seeds, cells):
@@ -51,7 +51,7 @@ def phases(values, home):
     return {
         "planning": lambda: make_plan(*document.read(values)),
         "computing": lambda: compute_all(store, plan),
-        "record": lambda: record.save(store, record_of(store, plan, plan.recipes)),
+        "record": lambda: record.save(store, record_of(store, plan, plan.jobs)),
         "report": lambda: (write_report(stored(), folder), as_text(stored())),
         "mirror": lambda: mirror(home, stored(), folder / "index.html"),
     }

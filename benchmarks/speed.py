@@ -20,7 +20,7 @@ from trainer import compared
 
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.blocks import compute, write_blocks
+from unlearnlab.tasks.blocks import dealt
 from unlearnlab.tasks.workers import Workers
 
 STUDY = {"name": "speed", "data": {}, "split": {"forget_temperature": 0.01}, "device": "cpu", "seeds": SEEDS}
@@ -61,15 +61,16 @@ def cores():
     plan = make_plan(STUDY, Path.cwd())
 
     def training(count):
-        store, workers = Store(tempfile.mkdtemp(dir=".")), Workers(count)
+        store = Store(tempfile.mkdtemp(dir="."))
+        workers = Workers(count)
         with ThreadPoolExecutor(count) as threads:
-            for step in ("fit", "sample", "split", "train"):
-                blocks = write_blocks(store, [each for each in plan.recipes.values() if each.step == step], count)
+            for stage in ("fit", "sample", "split", "train"):
+                blocks = list(dealt((job for job in plan.jobs.values() if job.name == stage), count))
                 start = time.perf_counter()
-                list(threads.map(lambda block: workers.submit(False, compute, store.address, block).result(), blocks))
+                list(threads.map(lambda block: workers.compute(store, block), blocks))
         seconds = time.perf_counter() - start
-        workers.stop()
-        return seconds
+        with workers.halted():
+            return seconds
 
     show("Two cores against one", f"{statistics.median(training(1) / training(2) for _ in range(3)):.2f}×")
 

@@ -58,12 +58,6 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def proceed(self) -> None:
-        """For a child that waits in `told_to_proceed`."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), b"\n")
-
     def release(self) -> None:
         """Ask it to stop, without waiting."""
         assert self._process.stdin
@@ -89,11 +83,6 @@ def answer(refusal: InputError | None = None) -> None:
     """The child's side: say that it is ready, or why it cannot be."""
     with suppress(BrokenPipeError), os.fdopen(int(os.environ.pop(_PIPE)), "w") as pipe:
         pipe.write(str(refusal or _READY))
-
-
-def told_to_proceed() -> bool:
-    """The child's side: wait until the parent says so, or lets go."""
-    return bool(os.read(0, 1))
 
 
 def on_release(stop: Callable[[], object]) -> None:

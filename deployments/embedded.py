@@ -7,20 +7,18 @@ import secrets
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
 from typing import Any
 
 from unlearnlab._environment import environment, without_proxy
 from unlearnlab._errors import InputError, not_written
 from unlearnlab.deployments.child import Child
-from unlearnlab.deployments.user_settings import CLIENT, has_settings_files, no_new_folder, user_settings
+from unlearnlab.deployments.user_settings import CLIENT, no_new_folder, user_settings
 from unlearnlab.store.home import Home
 
 TAG = "unlearnlab"  # on a shared server, marks the runs that our automations watch
 HEARTBEAT = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30"}
-
-_prepared: dict[Home, tuple[Child, dict[str, str]]] = {}
 
 
 def standing(home: Home) -> dict[str, str] | None:
@@ -99,38 +97,17 @@ def check_writable(home: Home) -> None:
 def server(home: Home) -> Iterator[Callable[[], dict[str, str]]]:
     """Start a server on the home's database. The function that it yields waits, then gives its client settings."""
     check_writable(home)
-    process, settings = _prepared.pop(home) if home in _prepared else _prepare(home)
-
-    def wait() -> dict[str, str]:
-        process.wait()
-        return settings
-
-    with process:
-        process.proceed()
-        yield wait
-
-
-@contextmanager
-def prepared(home: Home) -> Iterator[None]:
-    """Have the imports of the server that this block may need run on another core, while a study is being checked.
-
-    No server starts until `server` is called. A new home is left alone, since bad input must not create it.
-    """
-    if (home.path / "prefect").is_dir() and not has_settings_files() and not standing(home):
-        with suppress(OSError):  # it is raised again if the server is needed
-            _prepared[home] = _prepare(home)
-    try:
-        yield
-    finally:
-        if unused := _prepared.pop(home, None):
-            unused[0].stop(patience=0)
-
-
-def _prepare(home: Home) -> tuple[Child, dict[str, str]]:
     login = f"unlearnlab:{secrets.token_urlsafe()}"  # whoever reaches the API can run code
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        return started("embedded", listener, home, login), {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
+        process = started("embedded", listener, home, login)
+
+    def wait() -> dict[str, str]:
+        process.wait()
+        return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
+
+    with process:
+        yield wait
 
 
 def started(kind: str, listener: socket.socket, home: Home, login: str | None) -> Child:

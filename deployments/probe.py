@@ -2,7 +2,7 @@
 
 import torch
 
-from unlearnlab.study.machine import Machine
+from unlearnlab.stages.machine import Machine
 
 if __name__ == "__main__":
     print(Machine.here().name, torch.cuda.device_count() if torch.cuda.is_available() else 0)

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 import sys
-from importlib import import_module
 from urllib.parse import quote
 
 import uvicorn
@@ -28,10 +27,6 @@ def main(kind: str, descriptor: int, home: Home) -> None:
     collect_less()
     if kind != "mlflow":
         _use_only(home)
-    if kind == "embedded":
-        import_module("prefect.server.api.server")
-        if not child.told_to_proceed():
-            return
     login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     config = uvicorn.Config(Guard(_app(kind, home, login), login, kind == "mlflow"), log_level="error", lifespan="on")
     config.timeout_graceful_shutdown = 3

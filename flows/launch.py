@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from prefect import flow, get_run_logger
+from prefect import flow, get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact
+from prefect.runtime import flow_run
 
 from unlearnlab._errors import InputError
-from unlearnlab.flows.study import stages
-from unlearnlab.store import claims, record
+from unlearnlab.flows.study import study as study_flow
+from unlearnlab.store import record
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
 from unlearnlab.study.errors import validated
 from unlearnlab.study.form import Form
-from unlearnlab.study.planner import make_plan
 from unlearnlab.study.settings import Study
 from unlearnlab.synthesis import export
 from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.settings import SyntheticData
 from unlearnlab.tasks.launched import fenced, launched
 from unlearnlab.tasks.pool import Pool
-from unlearnlab.tasks.workers import workers
+from unlearnlab.tasks.run import started
 
 
 @flow(name="study")
@@ -31,7 +32,7 @@ def from_form(study: dict[str, Any]) -> None:
     _run(Form(Study).values(document.plain(study)), folder)
 
 
-@flow(name="study")
+@flow(name="study", flow_run_name="{study}")
 def by_name(study: str = "demo", settings: list[str] | None = None) -> None:
     """Run a preset or a study file.
 
@@ -45,7 +46,7 @@ def by_name(study: str = "demo", settings: list[str] | None = None) -> None:
     _run(values, folder if source == study else own)
 
 
-@flow(name="generate")
+@flow(name="generate", flow_run_name="generate {file}")
 def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) -> None:
     """Write synthetic people, and their truth beside them, into `generated/` in the worker's home.
 
@@ -55,7 +56,8 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
     """
     folder = launched()
     values = Form(SyntheticData).values(document.plain(data))
-    spec, path = validated(SyntheticData, values, folder, "data."), _new_file(file)
+    spec = validated(SyntheticData, values, folder, "data.")
+    path = _new_file(file)
     if seed < 0:
         raise InputError(f"the seed is {seed}; give a whole number from 0 up")
     truth = fit(spec, seed)
@@ -64,10 +66,13 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
 
 
 def _run(values: document.Document, folder: Path) -> None:
-    home, pool = Home.at(None), Pool.found()
-    plan = make_plan(values, folder, pool.machine)
-    with workers(plan.loads), claims.running(home.store):
-        key = stages(plan, plan.missing(home.store), home, pool)
+    home = Home.at(None)
+    if isinstance(name := values.get("name"), str) and name:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(UUID(flow_run.id), name[:200])
+    pool = Pool.found()
+    with started(values, folder, home, pool.machine) as run:
+        key = study_flow(run, pool)
     if not len((stored := record.load(home.store, key)).tables["metrics"]):
         raise RuntimeError(f"no cell has a result: {stored.rows('failures')[0]['reason']}")
 

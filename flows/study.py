@@ -1,57 +1,104 @@
 """The flow of a study."""
 
+import json
 from typing import Any
 
-from prefect import Flow, flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import flow
 
-from unlearnlab.flows.models import train, unlearn
+from unlearnlab.stages.keys import Key
+from unlearnlab.stages.stage import Stage
 from unlearnlab.store import record
-from unlearnlab.store.home import Home
-from unlearnlab.study.plan import Plan
-from unlearnlab.tasks import workers
-from unlearnlab.tasks.blocks import write_blocks
-from unlearnlab.tasks.cached import run_blocks
-from unlearnlab.tasks.pool import Pool
+from unlearnlab.store.artifacts import DamagedError, Store
+from unlearnlab.tasks.attack import attack
+from unlearnlab.tasks.blocks import Block, dealt, title_of
+from unlearnlab.tasks.fit_distributions import fit_distributions
+from unlearnlab.tasks.graph import Graph
+from unlearnlab.tasks.load_data import load_data
+from unlearnlab.tasks.observe import observe
+from unlearnlab.tasks.pool import Pool, on_gpu_pool
 from unlearnlab.tasks.publish import publish
-from unlearnlab.tasks.results import record_of
+from unlearnlab.tasks.rank_points import rank_points
+from unlearnlab.tasks.run import Run
+from unlearnlab.tasks.sample_identities import sample_identities
+from unlearnlab.tasks.split_identities import split_identities
+from unlearnlab.tasks.stage_task import TASKS, StageTask
+from unlearnlab.tasks.train_models import train_models
+from unlearnlab.tasks.train_references import train_references
+from unlearnlab.tasks.tune_methods import tune_methods
+from unlearnlab.tasks.unlearn_models import unlearn_models
+from unlearnlab.tasks.workers import workers
+
+_SHOWN_BYTES = 100_000  # of a study among its run's parameters, which Prefect limits to 512 KB
 
 
-def run_here(plan: Plan, missing: set[str], home: Home, pool: Pool | None) -> str:
-    """As a flow run of this process, for a plan that is made already."""
+def study(run: Run, pool: Pool | None) -> str:
+    """Make what the run is missing, publish its record, and return the record's key."""
+    results, graph = recorded(run, pool)
+    key = record.save(run.home.store, results)
+    publish(run.home, key, run.plan.name, wait_for=graph.last())
+    return key
+
+
+def recorded(run: Run, pool: Pool | None) -> tuple[record.Record, Graph]:
+    """A file that turns out damaged when it is read is a cache miss, so the stages then run once more."""
+    try:
+        graph = _stages(run, pool)
+        return run.results(), graph
+    except (DamagedError, ChildProcessError):
+        if not run.found_damage():
+            raise
+    graph = _stages(run, pool)
+    return run.results(), graph
+
+
+def _stages(run: Run, pool: Pool | None) -> Graph:
+    graph = Graph()
+
+    def submit(*tasks: StageTask) -> None:
+        _submit([job for job in run.plan.jobs.values() if TASKS[type(job)] in tasks], run, graph, pool)
+
+    submit(fit_distributions)
+    submit(sample_identities, load_data)
+    submit(split_identities)
+    submit(train_models)
+    submit(tune_methods, rank_points)
+    submit(train_references)
+    submit(unlearn_models)
+    submit(observe)
+    submit(attack)
+    return graph
+
+
+def _submit(jobs: list[Stage[Key]], run: Run, graph: Graph, pool: Pool | None) -> None:
+    """Missing artifacts are dealt apart from the cached ones, so that they fill their stacks."""
+
+    def blocks(missing: bool, workers: int, gpus: int = 1) -> list[Block[Stage[Key]]]:
+        chosen = (job for job in jobs if (job.key in run.missing) == missing)
+        return [Block(run.home.store, title_of(each, run.plan.places), each) for each in dealt(chosen, workers, gpus)]
+
+    graph.submit(blocks(False, 1), ())
+    if pool and any(job.child_flow and job.key in run.missing for job in jobs):
+        slots = pool.slots()
+        remote = blocks(True, run.workers.size * slots, slots)
+        title = f"{remote[0].jobs[0].name} on the gpu pool"
+        state = on_gpu_pool(title, pool, remote, slots, wait_for=graph.upstream(remote), return_state=True)
+        graph.ended(remote, state)
+    else:
+        graph.submit(blocks(True, run.workers.size), run.missing)
+
+
+def study_here(run: Run, pool: Pool | None) -> str:
+    """As a flow run of this process."""
 
     @flow(name="study", flow_run_name="{name}", validate_parameters=False)
-    def study(name: str, document: dict[str, Any]) -> str:
-        return stages(plan, missing, home, pool)
+    def here(name: str, document: dict[str, Any] | None) -> str:
+        return study(run, pool)
 
-    return study(plan.name, plan.document)
+    return here(run.plan.name, run.plan.document if len(json.dumps(run.plan.document)) < _SHOWN_BYTES else None)
 
 
-def stages(plan: Plan, missing: set[str], home: Home, pool: Pool | None) -> str:
-    """Make the `missing` artifacts, and return the key of the study's record. Without a `pool`, children run here."""
-    store = home.store
-
-    def make(*steps: str, child: Flow[[str, list[str]], None] | None = None) -> None:
-        """Missing artifacts are dealt apart from the others, so that they fill their stacks."""
-        recipes = [recipe for recipe in plan.recipes.values() if recipe.step in steps]
-        stored, lacking = ([each for each in recipes if (each.key in missing) is lacks] for lacks in (False, True))
-        run_blocks(store.address, write_blocks(store, stored, workers.count()), checked=True)
-        slots = pool.slots() if pool and child and lacking else 1
-        if not (blocks := write_blocks(store, lacking, workers.count() * slots, slots)):
-            return
-        if pool and child:
-            pool.run(child.name, store.address, blocks, slots)
-        else:
-            (child or run_blocks)(store.address, blocks)
-
-    with workers.workers():
-        for step in ("fit", "sample", "load", "split"):
-            make(step)
-        make("train", "shadow", child=train)
-        make("tune", "vulnerability", child=unlearn)
-        make("train_sisa", "remove", child=train)  # tuning chooses the one's shards, and the attack the other's points
-        make("redact", "unlearn", child=unlearn)
-        make("membership", "distance", "two_model", "utility", "loss_mia", "shadow_mia")
-        key = record.save(store, record_of(store, plan, missing))
-        task(cache_policy=NO_CACHE)(publish)(home, key)
-    return key
+def stored_blocks(store: str, keys: list[str]) -> None:
+    """A child flow's share of a stage."""
+    blocks = [Block.load(Store(store), key) for key in keys]
+    with workers():
+        Graph().submit(blocks, {job.key for block in blocks for job in block.jobs})

@@ -1,93 +1,89 @@
-"""A block is a stored list of recipes: the unit that a task takes, by its key, and a worker computes."""
+"""A block is the list of jobs that one Prefect task takes. One task for each job would cost more than most jobs do."""
 
+import itertools
 import json
 import math
-import time
+import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar
 
+from pydantic import TypeAdapter
+
+from unlearnlab._errors import InputError
+from unlearnlab.stages import STAGES
+from unlearnlab.stages.keys import Key
+from unlearnlab.stages.stage import CUDA_BLOCK_SIZE, Stage
 from unlearnlab.store.artifacts import Manifest, Store
-from unlearnlab.store.keys import digest
-from unlearnlab.study.machine import Machine
-from unlearnlab.study.recipe import Recipe
-from unlearnlab.tasks.made import Made
+from unlearnlab.study.plan import Place
 
-# Recipes to a block. A task costs 50 ms, so quick steps come in many; a stack gains little past 64 models.
-_SIZES = {"fit": 32, "sample": 32, "split": 32, "train": 64, "train_sisa": 32, "unlearn": 64, "loss_mia": 256}
-_SIZES |= {"shadow": 64, "shadow_mia": 256}
-_CUDA_SIZE = 1024
+Job = TypeVar("Job", bound=Stage[Key], covariant=True)
+_JOBS = "jobs.json"
+_adapter = cache(TypeAdapter)
 
 
-def write_blocks(store: Store, recipes: Iterable[Recipe], workers: int, gpus: int = 1) -> list[str]:
-    """Deal `recipes` into even blocks, so that a step's last blocks keep every worker busy."""
-    groups: dict[tuple[str, str], list[Recipe]] = defaultdict(list)
-    for recipe in recipes:
-        groups[recipe.step, recipe.stack].append(recipe)
-    keys = []
-    for (step, _), group in groups.items():
-        if step in _SIZES and on_cuda(group):
-            count = min(len(group), max(math.ceil(len(group) / _CUDA_SIZE), math.ceil(gpus / len(groups))))
+class Block(Generic[Job]):
+    """Not a dataclass, since Prefect would search every field of every job for futures."""
+
+    def __init__(self, store: Store, title: str, jobs: Sequence[Job]) -> None:
+        self.store = store
+        self.title = title
+        self.jobs = jobs
+
+    def save(self) -> str:
+        """For a child flow on another machine, whose parameters are too small to hold the jobs themselves."""
+        stage: Any = type(self.jobs[0])
+        jobs = [_adapter(stage).dump_python(job, mode="json") for job in self.jobs]
+        key = f"block/{uuid.uuid4().hex}"
+        self.store.put(key, Manifest({"title": self.title, "step": stage.step}), {_JOBS: json.dumps(jobs).encode()})
+        return key
+
+    @classmethod
+    def load(cls, store: Store, key: str) -> "Block[Stage[Key]]":
+        if not store.has(key):
+            raise InputError(
+                f"this machine cannot see the study in {store.address}; share the store, as UNLEARNLAB_STORE says"
+            )
+        facts = store.manifest(key).facts
+        if facts.get("step") not in STAGES:
+            raise InputError("the study was planned by another version of unlearnlab; install one on every machine")
+        stage: Any = STAGES[facts["step"]]
+        jobs = [_adapter(stage).validate_python(job) for job in json.loads(store.read(key, _JOBS))]
+        return Block(store, facts["title"], jobs)
+
+
+def dealt(jobs: Iterable[Job], workers: int, gpus: int = 1) -> Iterator[list[Job]]:
+    """Even blocks, so that a stage's last ones keep every worker busy."""
+    groups: dict[object, list[Job]] = defaultdict(list)
+    for job in jobs:
+        groups[type(job), job.group].append(job)
+    for group in groups.values():
+        first = group[0]
+        if first.block_size > 1 and first.on_cuda:
+            count = max(math.ceil(len(group) / CUDA_BLOCK_SIZE), math.ceil(gpus / len(groups)))
         else:
-            # Only perceptrons gain from large stacks. Other models are spread over all the workers.
-            looped = group[0].given.get("model", {}).get("kind", "mlp") != "mlp"
-            share = workers if looped else math.ceil(workers / len(groups))
-            count = min(len(group), math.ceil(len(group) / _SIZES.get(step, 1) / share) * share)
+            share = math.ceil(workers / len(groups)) if first.stacks else workers
+            count = math.ceil(len(group) / first.block_size / share) * share
+        count = min(count, len(group))
         for i in range(count):
-            chosen = group[i * len(group) // count : (i + 1) * len(group) // count]
-            content = json.dumps([asdict(recipe) for recipe in chosen], sort_keys=True).encode()
-            keys.append(key := f"block/{digest(content)}")
-            if not store.has(key):
-                store.put(key, Manifest(), {"recipes.json": content})
-    return keys
+            yield group[i * len(group) // count : (i + 1) * len(group) // count]
 
 
-def read_block(store: Store, block: str) -> list[Recipe]:
-    return [Recipe(**each) for each in json.loads(store.read(block, "recipes.json"))]
+def title_of(jobs: Sequence[Stage[Key]], places: Mapping[Key, Place]) -> str:
+    """As in `unlearn scrub, seeds 0-7`."""
+    own = [places[job.key] for job in jobs]
+    subjects = list(dict.fromkeys(place.subject for place in own))
+    named = subjects if len(subjects) <= 3 else [*subjects[:2], f"{len(subjects) - 2} more"]
+    parts = [f"{jobs[0].verb} {' and '.join(filter(None, [', '.join(named[:-1]), named[-1]]))}"]
+    for unit in dict.fromkeys(place.unit for place in own if place.unit):
+        numbers = sorted({place.number for place in own if place.unit == unit and place.number is not None})
+        parts.append(f"{unit}{'s' * (len(numbers) > 1)} {_ranges(numbers)}")
+    cells = {place.cell for place in own}
+    parts.append(f"{len(cells)} cells" if len(cells) > 1 else own[0].cell)
+    return ", ".join(filter(None, parts))[:200]
 
 
-def on_cuda(recipes: Sequence[Recipe]) -> bool:
-    return bool(recipes[0].settings.get("device") == "cuda")
-
-
-def compute(address: str, block: str) -> None:
-    """Make whatever the block lacks. What depends on a failure has failed too, for the same reason."""
-    from unlearnlab.models.trainer import one_thread
-
-    store, machine, ready = Store(address), Machine.here(), []
-    for recipe in read_block(store, block):
-        if store.has(recipe.key):
-            continue
-        machine.check(recipe.settings)
-        failed = [manifest for manifest in map(store.manifest, recipe.needs) if manifest.failure]
-        if failed:
-            _put(store, recipe, Made(failure=failed[0].failure, retry=any(each.retry for each in failed)), 0)
-        else:
-            ready.append(recipe)
-    with one_thread():
-        start = time.perf_counter()
-        for recipe, made in zip(ready, _made(store, ready) if ready else (), strict=True):
-            _put(store, recipe, made, time.perf_counter() - start)
-            start = time.perf_counter()
-
-
-def _put(store: Store, recipe: Recipe, made: Made, seconds: float) -> None:
-    seconds = seconds if made.seconds is None else float(made.seconds)
-    store.put(recipe.key, Manifest(made.facts, {}, recipe.content, seconds, made.failure, made.retry), made.files)
-
-
-def _made(store: Store, recipes: Sequence[Recipe]) -> Iterable[Made]:
-    """The steps are imported here, so that only the processes that compute pay for them."""
-    from unlearnlab.tasks import attacks, data, models, redactions, shadows, tuning
-
-    stacked = {step.__name__: step for step in (models.train, models.train_sisa, models.unlearn, shadows.shadow)}
-    single = (data.fit, data.sample, data.load, data.split, tuning.tune, redactions.remove, redactions.redact)
-    attacking = (attacks.loss_mia, attacks.membership, attacks.utility, attacks.two_model, attacks.distance)
-    if recipes[0].step in stacked:
-        return stacked[recipes[0].step](store, recipes)
-    step = next(
-        each
-        for each in (*single, *attacking, shadows.vulnerability, shadows.shadow_mia)
-        if each.__name__ == recipes[0].step
-    )
-    return (step(store, recipe) for recipe in recipes)
+def _ranges(numbers: list[int]) -> str:
+    runs = [[number for _, number in run] for _, run in itertools.groupby(enumerate(numbers), lambda x: x[1] - x[0])]
+    return " ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

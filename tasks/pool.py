@@ -3,10 +3,12 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID
 
-from prefect import get_client, get_run_logger
+from prefect import get_client, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, WorkerStatus, WorkQueueStatus
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
@@ -14,9 +16,11 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Cancelling
 
 from unlearnlab._errors import InputError
-from unlearnlab.study.machine import Machine
+from unlearnlab.stages.machine import Machine
+from unlearnlab.tasks.graph import Blocks, progress
 
-_POOL, _ATTEMPTS = "gpu", 3
+_POOL = "gpu"
+_ATTEMPTS = 3
 _BLOCKS = 16  # to a child at most: one costs seconds to start, and a long one keeps other studies waiting
 
 
@@ -54,12 +58,14 @@ class Pool:
             print(waiting, file=sys.stderr)
         return max(online, 1)
 
-    def run(self, flow: str, store: str, blocks: list[str], slots: int) -> None:
+    def run(self, flow: str, store: str, blocks: list[str], slots: int, finished: Callable[[list[str]], None]) -> None:
+        with get_client(sync_client=True) as client:  # the run's own context has the name that it began with
+            study = client.read_flow_run(UUID(flow_run.id)).name
         count = min(len(blocks), max(slots, math.ceil(len(blocks) / _BLOCKS)))
         running: dict[UUID, tuple[int, int]] = {}  # a child run → its part of the blocks, and which attempt it is
 
         def send(part: int, attempt: int) -> None:
-            name = f"{flow} {part + 1} of {count} for {flow_run.name}" + f", attempt {attempt}" * (attempt > 1)
+            name = f"{flow} {part + 1} of {count} for {study}" + f", attempt {attempt}" * (attempt > 1)
             parameters = {"store": store, "blocks": blocks[part::count]}
             run = run_deployment(
                 f"{flow}/blocks", parameters=parameters, flow_run_name=name, work_queue_name=self.queue, timeout=0
@@ -78,6 +84,7 @@ class Pool:
                             continue
                         part, attempt = running.pop(run.id)
                         if run.state.is_completed():
+                            finished(blocks[part::count])
                             continue
                         cause = f"{run.name} ended as {run.state.name}: {run.state.message}"
                         if run.state.is_cancelled() or attempt == _ATTEMPTS:
@@ -90,3 +97,18 @@ class Pool:
                     client.set_flow_run_state(
                         run.id, (Cancelled if waiting else Cancelling)(message="Its study ended.")
                     )
+
+
+@task(task_run_name="{title}", tags=["gpu"], cache_policy=NO_CACHE, persist_result=False)
+def on_gpu_pool(title: str, pool: Pool, blocks: Blocks, slots: int) -> None:
+    """Send one stage's blocks to child flows, and wait for them."""
+    store = blocks[0].store
+    sizes = {block.save(): len(block.jobs) for block in blocks}
+    try:
+        with progress(blocks, sum(sizes.values())) as advance:
+            flow = str(blocks[0].jobs[0].child_flow)
+            pool.run(flow, store.address, list(sizes), slots, lambda keys: advance(sum(map(sizes.__getitem__, keys))))
+    finally:
+        for file in store.files("block"):
+            if file.path.replace("+", ".").partition(".")[0] in sizes:
+                store.delete(file.path)

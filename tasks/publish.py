@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from prefect import get_run_logger
+from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
 
 from unlearnlab.report.publishing import draw, publish_record
 from unlearnlab.report.terminal import as_text
@@ -14,8 +15,9 @@ from unlearnlab.tasks.launched import fenced
 from unlearnlab.tasks.workers import workers
 
 
-def publish(home: Home, key: str) -> None:
-    """Within a flow run. Outside one, call `publish_record`."""
+@task(task_run_name="publish {study}", tags=["publish", "cpu"], cache_policy=NO_CACHE, persist_result=False)
+def publish(home: Home, key: str, study: str) -> None:
+    """Write the report, and copy the record to MLflow."""
     stored = record.load(home.store, key)
     links = ""
     if place := publish_record(home, stored, _start_drawing):

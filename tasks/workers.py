@@ -1,27 +1,28 @@
-"""The processes that compute blocks: one to a core, and one for a GPU.
+"""The processes that compute: one to a core, and one for a GPU.
 
-Prefect's tasks run in threads and hand their blocks to these. Threads alone would share the interpreter's
+Prefect's tasks run in threads and hand their jobs to these. Threads alone would share the interpreter's
 lock and torch's global generator, on which users' code draws.
 """
 
 import gc
-import importlib
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from importlib import import_module
 
 import loky
 
 from unlearnlab._errors import InputError
-
-if TYPE_CHECKING:
-    from unlearnlab.study.memory import Load
+from unlearnlab.models.trainer import one_thread
+from unlearnlab.stages.keys import Key
+from unlearnlab.stages.stage import Stage, compute
+from unlearnlab.store.artifacts import Store
+from unlearnlab.study.memory import Load, workers_within
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Without these, glibc returns each step's activations to the system and faults them in again.
@@ -29,42 +30,70 @@ _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": 
 _KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # loky would take that for a leak, and restart the worker
 
 
-def count() -> int:
-    """How many the enclosing block has, or else how many are wanted."""
-    if existing := _current.get():
-        return existing.size
-    given = os.environ.get("UNLEARNLAB_WORKERS") or str(loky.cpu_count())
-    if not given.isdecimal() or int(given) < 1:
-        raise InputError(f"UNLEARNLAB_WORKERS is {given!r}; set it to a number of processes, or unset it")
-    return int(given)
+class KilledError(OSError):
+    """A worker ended in the middle of its work."""
 
 
 class Workers:
-    """Processes start when they are first needed."""
+    """Processes start when they are first needed, and again after one of them was killed."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.started = size, False
-        options = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD | _KEEP_MEMORY}
-        self._pools = {cuda: loky.ProcessPoolExecutor(1 if cuda else size, **options) for cuda in (False, True)}
+        self.size = size
+        self._pools: dict[bool, loky.ProcessPoolExecutor] = {}  # by whether it is the GPU's
+        self._lock = threading.Lock()
+        self._halted = False
+
+    @property
+    def started(self) -> bool:
+        return False in self._pools
 
     def warm(self) -> None:
         self.submit(False, os.getpid)
 
     def submit(self, cuda: bool, function: Callable[..., object], *arguments: object) -> Future[object]:
-        self.started |= not cuda
-        future: Future[object] = self._pools[cuda].submit(function, *arguments)
+        with self._lock:
+            if self._halted:
+                raise InterruptedError("the study has stopped")
+            if cuda not in self._pools:
+                options = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD | _KEEP_MEMORY}
+                self._pools[cuda] = loky.ProcessPoolExecutor(1 if cuda else self.size, **options)
+            future: Future[object] = self._pools[cuda].submit(function, *arguments)
         return future
 
-    def stop(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(kill_workers=True)
+    def compute(self, store: Store, jobs: Sequence[Stage[Key]]) -> None:
+        cuda = jobs[0].on_cuda
+        pool = self._pools.get(cuda)
+        try:
+            future = self.submit(cuda, _compute, store, jobs)
+            pool = self._pools.get(cuda)
+            future.result()
+        except BrokenExecutor:
+            with self._lock:
+                if self._pools.get(cuda) is pool:  # otherwise another task has seen to it
+                    self._pools.pop(cuda, None)
+            raise KilledError(
+                f"a worker was killed in the stage {jobs[0].name}, most likely for lack of memory; lower "
+                "UNLEARNLAB_WORKERS or make the study smaller. What was finished is kept"
+            ) from None
+
+    @contextmanager
+    def halted(self) -> Iterator[None]:
+        """End all work at once, and take no more while the block lasts."""
+        with self._lock:
+            self._halted = True
+            while self._pools:
+                self._pools.popitem()[1].shutdown(kill_workers=True)
+        try:
+            yield
+        finally:
+            self._halted = False
 
 
 _current: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 @contextmanager
-def workers(loads: Sequence["Load"] = ()) -> Iterator[Workers]:
+def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
     """The enclosing block's workers, or new ones. None outlives a run, so none holds an old copy of users' code.
 
     With a plan's `loads`, there are no more of them than the memory holds.
@@ -72,14 +101,21 @@ def workers(loads: Sequence["Load"] = ()) -> Iterator[Workers]:
     if existing := _current.get():
         yield existing
         return
-    from unlearnlab.study.memory import workers_within  # and with it torch, which a new worker imports in `_start`
-
-    token = _current.set(own := Workers(workers_within(loads, count()) if loads else count()))
+    wanted = os.environ.get("UNLEARNLAB_WORKERS") or str(loky.cpu_count())
+    if not wanted.isdecimal() or int(wanted) < 1:
+        raise InputError(f"UNLEARNLAB_WORKERS is {wanted!r}; set it to a number of processes, or unset it")
+    own = Workers(workers_within(loads, int(wanted)) if loads else int(wanted))
+    token = _current.set(own)
     try:
         yield own
     finally:
-        _current.reset(token)
-        own.stop()
+        with own.halted():
+            _current.reset(token)
+
+
+def _compute(store: Store, jobs: Sequence[Stage[Key]]) -> None:
+    with one_thread():
+        compute(store, jobs)
 
 
 def _start(parent: int) -> None:
@@ -92,7 +128,6 @@ def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.dup2(2, 1)  # what users' code prints is no result
     gc.disable()
-    for module in ("models", "attacks", "data", "tuning"):
-        importlib.import_module(f"unlearnlab.tasks.{module}")
+    import_module("torch")
     gc.freeze()  # what the imports made lasts, and need never be scanned
     gc.enable()

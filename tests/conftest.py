@@ -1,17 +1,18 @@
 import copy
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from unlearnlab.data.encode import Encoded
+from unlearnlab.deployments.embedded import connected, server
 from unlearnlab.models.trainer import one_thread
-from unlearnlab.store.artifacts import Store
+from unlearnlab.store.home import Home
 from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.recipe import STEPS
-from unlearnlab.tasks.blocks import compute, write_blocks
-from unlearnlab.tasks.results import record_of
+from unlearnlab.tasks.run import started
+from unlearnlab.tasks.workers import Workers
 
 TINY = {
     "name": "tiny",
@@ -37,16 +38,39 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
-def computed():
-    """Plan a study and make its artifacts in this process. tests/pipeline runs the same steps through Prefect."""
+def prefect_server(tmp_path_factory):
+    """The client settings of one server for all tests, which would each start their own."""
+    with server(Home(tmp_path_factory.mktemp("prefect"))) as wait:
+        yield wait()
+
+
+@pytest.fixture(scope="session")
+def computed(prefect_server, tmp_path_factory):
+    """The record that the real flow gives, before it is published.
+
+    Jobs run in this process, one block at a time, which saves each test the start of a worker and lets it patch them.
+    """
+    scratch = Home(tmp_path_factory.mktemp("client"))
+    lock = threading.Lock()
+
+    def submit(workers, cuda, function, *arguments):
+        with lock:
+            (future := Future()).set_result(function(*arguments))
+        return future
 
     def run(study, home, overrides=None, workers=1):
-        store, plan = Store(str(home / "store")), make_plan(*document.read(study, overrides))
-        missing = {key for key in plan.recipes if not store.has(key)}
-        for step in STEPS:
-            for block in write_blocks(store, [each for each in plan.recipes.values() if each.step == step], workers):
-                compute(store.address, block)
-        return record_of(store, plan, missing)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Workers, "submit", submit)
+            for name, value in (prefect_server | {"UNLEARNLAB_WORKERS": str(workers)}).items():
+                patch.setenv(name, value)
+            with started(*document.read(study, overrides), Home(home)) as run, connected(scratch):
+                from prefect import flow
+
+                from unlearnlab.flows.study import recorded
+
+                found = []
+                flow(lambda: found.append(recorded(run, None)[0]), name="test")()
+        return found[0]
 
     return run
 

@@ -7,11 +7,10 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from unlearnlab.audit import roc
-from unlearnlab.audit.lira import lira
+from unlearnlab.audit.lira import Lira, lira
 from unlearnlab.audit.margins import margins
 from unlearnlab.audit.ranks import wins
-from unlearnlab.audit.rmia import rmia
-from unlearnlab.audit.settings import Lira, Rmia
+from unlearnlab.audit.rmia import Rmia, rmia
 
 
 def in_model_order(scorer, member):

@@ -7,8 +7,10 @@ from pydantic import TypeAdapter, ValidationError
 from scipy.stats import chisquare
 
 from unlearnlab._errors import InputError
+from unlearnlab.audit.catalog import AnyAttack as Attack
 from unlearnlab.audit.design import membership
-from unlearnlab.audit.settings import Attack, Audit, Rmia
+from unlearnlab.audit.rmia import Rmia
+from unlearnlab.audit.settings import Audit
 
 
 def test_pairs_are_complementary_halves():

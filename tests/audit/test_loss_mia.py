@@ -8,8 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from unlearnlab._errors import InputError
 from unlearnlab.audit.logistic import fit
-from unlearnlab.audit.loss_mia import Rows, balanced_folds, features, loss_mia
-from unlearnlab.audit.settings import LossMia
+from unlearnlab.audit.loss_mia import LossMia, Rows, balanced_folds, features, loss_mia
 
 
 def people(rng, sizes, *, shift=0.0, spread=0.0):

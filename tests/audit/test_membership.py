@@ -7,9 +7,10 @@ from sklearn.metrics import roc_auc_score
 
 from unlearnlab.audit.evidence import Evidence, Grouping
 from unlearnlab.audit.levels import both_levels
-from unlearnlab.audit.lira import lira
+from unlearnlab.audit.lira import Lira, lira
 from unlearnlab.audit.membership import examine, largest_statistic_test
-from unlearnlab.audit.settings import Audit, Lira, Rmia
+from unlearnlab.audit.rmia import Rmia
+from unlearnlab.audit.settings import Audit
 
 BOTH = [Lira(), Rmia()]
 QUICK = Audit(permutations=39)

@@ -11,7 +11,7 @@ from unlearnlab.data.encode import Encoder
 from unlearnlab.data.images.column import images_of
 from unlearnlab.data.images.reading import read_images
 from unlearnlab.data.images.settings import ImageData
-from unlearnlab.study.sources import digest_of_images
+from unlearnlab.stages.data import digest_of_files
 
 PIXELS = np.random.default_rng(0).integers(256, size=(24, 6, 5, 3), dtype=np.uint8)
 LABELS, PEOPLE = ["cat"] * 12 + ["dog"] * 12, [f"{i // 3:03}" for i in range(24)]
@@ -77,9 +77,9 @@ def test_other_sizes_need_a_size_and_grey_joins_colour(folder):
 
 
 def test_moving_an_image_to_another_class_changes_the_digest(folder):
-    before = digest_of_images(ImageData(path=folder))
+    before = digest_of_files(ImageData(path=folder))
     (folder / "cat" / "003").rename(folder / "dog" / "003")
-    assert digest_of_images(ImageData(path=folder)) != before
+    assert digest_of_files(ImageData(path=folder)) != before
 
 
 def test_refusals(tmp_path, folder):

@@ -4,8 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from unlearnlab import ErasureService
-from unlearnlab.deployments.embedded import server
 from unlearnlab.store.home import Home
 
 PLANTED = SimpleNamespace(identity="zq-planted-7731", number=73519.40625, category="quokkaville")
@@ -61,44 +59,3 @@ def home(tmp_path, mlflow_folder, monkeypatch):
     (tmp_path / "home" / "mlflow" / "mlflow.db").write_bytes((mlflow_folder / "mlflow.db").read_bytes())
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     return tmp_path / "home"
-
-
-@pytest.fixture(scope="session")
-def prefect_server(tmp_path_factory):
-    """The client settings of one server for all of these tests, which would each start their own."""
-    with server(Home(tmp_path_factory.mktemp("prefect"))) as wait:
-        yield wait()
-
-
-@pytest.fixture
-def start(settings, home, prefect_server, monkeypatch):
-    for name, value in prefect_server.items():
-        monkeypatch.setenv(name, value)
-    return lambda **keys: ErasureService.init(settings | keys, home=home)
-
-
-@pytest.fixture(scope="session")
-def people_in():
-    def names(service, part):
-        rows = service._vault.rows(service._vault.state().data).to_pydict()
-        return list(
-            dict.fromkeys(name for name, own in zip(rows["identity"], rows["part"], strict=True) if own == part)
-        )
-
-    return names
-
-
-@pytest.fixture(scope="session")
-def production():
-    def load(service):
-        import mlflow
-
-        mlflow.set_tracking_uri(service._home.tracking_uri)
-        mlflow.set_registry_uri(service._home.tracking_uri)
-        try:
-            return mlflow.pyfunc.load_model(f"models:/{service.name}@production")
-        finally:
-            mlflow.set_tracking_uri(None)
-            mlflow.set_registry_uri(None)
-
-    return load

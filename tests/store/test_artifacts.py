@@ -31,9 +31,16 @@ def test_writing_twice_is_harmless(store, tmp_path):
 )
 def test_damage_is_a_miss(store, tmp_path, pattern, damage):
     damage(next(tmp_path.glob(f"train/{pattern}")))
-    assert not store.has("train/a")
+    assert not store.has("train/a", verify=True)
     with pytest.raises(DamagedError, match="run the study again"):
         store.read("train/a", "weights")
+
+
+def test_presence_is_told_by_size_without_reading_a_file(store, tmp_path):
+    (weights := next(tmp_path.glob("train/*.weights"))).write_bytes(b"654321")
+    assert store.has("train/a") and store.manifest("train/a").facts == {"accuracy": 0.5}
+    weights.write_bytes(b"1234567")
+    assert not store.has("train/a")
 
 
 def test_a_newer_format_is_refused_and_not_overwritten(store, tmp_path):

@@ -53,7 +53,7 @@ def test_a_study_stores_no_failure_and_goes_on(tiny, computed, made, tmp_path):
     with room_for(10_000), pytest.raises(OSError, match=FULL):  # enough for a block and a manifest, and not for weights
         computed(tiny(model=model), tmp_path)
     second = computed(tiny(model=model), tmp_path)
-    assert made(second) == {"unlearn": 2, "attack": 2} and not second.rows("failures")
+    assert made(second) == {"unlearn": 2, "observe": 2, "attack": 2} and not second.rows("failures")
     with room_for(10_000), pytest.raises(OSError, match=FULL):  # for most of a record's tables
         records.save(store, replace(second, finished=records.now()))
     assert before.items() <= contents(tmp_path).items() and not list(tmp_path.rglob("*.partial"))

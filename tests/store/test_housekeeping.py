@@ -17,11 +17,10 @@ from unlearnlab.cli import main
 from unlearnlab.report.files import replace_files
 from unlearnlab.store import claims
 from unlearnlab.store import record as records
-from unlearnlab.store.artifacts import Manifest, Store
+from unlearnlab.store.artifacts import Manifest, Store, keys_in
 from unlearnlab.store.home import Home
-from unlearnlab.store.keys import slug
+from unlearnlab.store.keys import digest_of, slug
 from unlearnlab.store.mirror import mirror
-from unlearnlab.study.recipe import Recipe
 
 NAME = "it's ../tuned"
 
@@ -62,9 +61,9 @@ def aged(home):
 
 def made_from(store, parent):
     """What a run that never finished would leave."""
-    recipe = Recipe("loss_mia", {"unfinished": True}, {"model": parent})
-    store.put(recipe.key, Manifest(recipe=recipe.content))
-    return recipe.key
+    recipe = {"inputs": {"models": {"logits": [parent]}}}
+    store.put(key := f"attack/{digest_of(recipe)}", Manifest(recipe=recipe))
+    return key
 
 
 def artifacts(home, study):
@@ -100,7 +99,7 @@ def test_removing_a_study_leaves_the_home_as_it_was_before_it(home, template, st
 
 def test_a_removal_that_stops_anywhere_is_safe_and_goes_on(home, template, monkeypatch):
     delete, newest, keys = Store.delete, records.latest_of(home.store, NAME), artifacts(home, NAME)
-    needs = {key: Recipe("", {}, home.store.manifest(key).recipe["inputs"]).needs for key in keys}
+    needs = {key: keys_in(home.store.manifest(key).recipe["inputs"]) for key in keys}
 
     def delete_some(store, path):
         if not path.startswith("claim/") and next(allowed, None) is None:

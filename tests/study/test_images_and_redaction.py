@@ -9,12 +9,12 @@ from unlearnlab.methods.catalog import METHODS
 from unlearnlab.models.cnn import cnn
 from unlearnlab.report.page import write_report
 from unlearnlab.report.terminal import as_text
+from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
 from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.problem import problem_of
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +57,13 @@ def test_single_redactions_by_true_points(computed, home, small):
 def test_independent_attacks_judge_the_most_vulnerable_points(computed, home, small):
     overrides = small | {"redaction.attacks": 2}
     record, plan = computed("clown-efficacy", home, overrides), make_plan(*document.read("clown-efficacy", overrides))
-    inputs = plan.recipes[plan.cells[0].repeats[0].redaction].inputs
+    inputs = plan.jobs[plan.cells[0].seeds[0].redaction].inputs
     assert len({inputs["shadow"], *inputs["judges"]}) == 3
-    problem = problem_of(Store(str(home / "store")), inputs["split"])
-    assert set(problem.encoded.identity[problem.rows("test")]) == {f"test {i}" for i in range(1, 101)}
-    seen = [problem.members(plan.recipes[key].settings["members"]) for key in (inputs["shadow"], *inputs["judges"])]
+    split_data = load_split(Store(str(home / "store")), inputs["split"])
+    assert set(split_data.encoded.identity[split_data.rows["test"]]) == {f"test {i}" for i in range(1, 101)}
+    seen = [split_data.members(plan.jobs[key].members) for key in (inputs["shadow"], *inputs["judges"])]
     assert len({rows.tobytes() for rows in seen}) == 3
-    assert set(problem.part[np.concatenate(seen)]) == {"retain", "validation"}
+    assert set(split_data.part[np.concatenate(seen)]) == {"retain", "validation"}
     ranking, rows = record.rows("vulnerable"), record.rows("redactions")
     assert len(ranking) == 250
     for row in rows:

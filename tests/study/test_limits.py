@@ -62,8 +62,8 @@ def test_the_count_is_what_the_planner_makes(tiny, table, data, keys):
     plan = planner.make_plan(*document.read(tiny(**keys, **own)))
     trials = 3 * len(plan.cells[0].tuned)
     counts = counts_of(plan.cells[0].cell.study).values()
-    assert sum(count.artifacts for count in counts) == len(plan.recipes) + trials
-    assert sum(count.trained for count in counts) == sum(each.stage == "train" for each in plan.recipes.values())
+    assert sum(count.artifacts + count.observed for count in counts) == len(plan.jobs) + trials
+    assert sum(count.trained for count in counts) == sum(each.name == "train" for each in plan.jobs.values())
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,20 @@
+import subprocess
+import sys
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from unlearnlab import presets
+from unlearnlab.stages import STAGES, tune
+from unlearnlab.stages.machine import Machine
 from unlearnlab.store.artifacts import Store
-from unlearnlab.study import document
+from unlearnlab.study import document, planner
 from unlearnlab.study.cells import cells_of
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.blocks import read_block, write_blocks
+from unlearnlab.tasks.blocks import Block, dealt, title_of
 
 STANDALONE = [name for name in presets.names() if "kind: images" not in presets.text(name)]
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("own-*.yaml"))
@@ -20,8 +25,8 @@ def plan_of(study, overrides=None):
 
 
 def new_steps(before, after):
-    old = plan_of(before).recipes
-    return Counter(recipe.step for key, recipe in plan_of(after).recipes.items() if key not in old)
+    old = plan_of(before).jobs
+    return Counter(job.step for key, job in plan_of(after).jobs.items() if key not in old)
 
 
 @pytest.mark.parametrize("study", [*STANDALONE, *EXAMPLES], ids=lambda study: Path(study).stem)
@@ -35,14 +40,30 @@ def test_what_each_change_makes_new(tiny):
     base = tiny(seeds=4)
     assert new_steps(base, base | {"name": "other", "description": "Words."}) == {}
     assert new_steps(base, base | {"methods": [base["methods"][0] | {"name": "renamed"}]}) == {}
-    assert new_steps(base, base | {"methods": [*base["methods"], "ssd"]}) == {"unlearn": 4, "loss_mia": 4}
-    assert new_steps(base, base | {"attacks": ["loss_mia", {"kind": "loss_mia", "matched": True}]}) == {"loss_mia": 12}
-    assert new_steps(base, base | {"seeds": 8}) == {"split": 4, "train": 8, "unlearn": 4, "loss_mia": 12}
-    assert new_steps(base, base | {"sweep": {"methods.finetune.lr": [0.01, 0.02]}}) == {"unlearn": 4, "loss_mia": 4}
+    assert new_steps(base, base | {"methods": [*base["methods"], "ssd"]}) == {
+        "unlearn": 4,
+        "observe": 4,
+        "attack_model": 4,
+    }
+    assert new_steps(base, base | {"attacks": ["loss_mia", {"kind": "loss_mia", "matched": True}]}) == {
+        "attack_model": 12
+    }
+    assert new_steps(base, base | {"seeds": 8}) == {
+        "split": 4,
+        "train": 8,
+        "unlearn": 4,
+        "observe": 12,
+        "attack_model": 12,
+    }
+    assert new_steps(base, base | {"sweep": {"methods.finetune.lr": [0.01, 0.02]}}) == {
+        "unlearn": 4,
+        "observe": 4,
+        "attack_model": 4,
+    }
     audited = base | {"attacks": ["lira"], "audit": {"models": 8}}
-    assert new_steps(audited, audited | {"attacks": ["lira", "rmia", "two_model"]}) == {"membership": 3, "two_model": 2}
+    assert new_steps(audited, audited | {"attacks": ["lira", "rmia", "two_model"]}) == {"membership": 3, "compare": 2}
     grown = new_steps(audited, audited | {"audit": {"models": 12}})
-    assert grown == {"train": 8, "unlearn": 4, "utility": 3, "membership": 3}
+    assert grown == {"train": 8, "unlearn": 4, "observe": 12, "utility": 3, "membership": 3}
 
 
 def test_a_sweep_is_a_product_and_an_override_beats_it(tiny):
@@ -53,10 +74,56 @@ def test_a_sweep_is_a_product_and_an_override_beats_it(tiny):
     assert [cell.study.data.kl for cell in cells_of(*document.read(study, {"data.kl": 5}))] == [5, 5]
 
 
-def test_seeds_and_cells_share_a_stack(tiny, tmp_path):
-    recipes = plan_of(tiny(seeds=3, sweep={"data.kl": [1, 5, 10]})).recipes.values()
-    (block,) = write_blocks(Store(str(tmp_path)), [each for each in recipes if each.step == "train"], workers=1)
-    assert len(read_block(Store(str(tmp_path)), block)) == 18
+def test_seeds_and_cells_share_a_stack_whose_name_says_what_it_holds(tiny):
+    plan = plan_of(tiny(seeds=[0, 1, 2, 7], sweep={"data.kl": [1, 5, 10]}))
+    (block,) = dealt((job for job in plan.jobs.values() if job.name == "train"), workers=1)
+    assert len(block) == 24
+    assert title_of(block, plan.places) == "train full and gold, seeds 0-2 7, 3 cells"
+    first, *_ = dealt((job for job in plan.jobs.values() if job.name == "unlearn"), workers=3)
+    assert title_of(first, plan.places) == "unlearn finetune, seeds 0-2 7, data.kl=1"
+
+
+def test_every_job_for_the_gpu_pool_arrives_there_with_its_key(tiny, tmp_path):
+    study = tiny(
+        methods=["finetune", "sisa", "class_clown", {"kind": "chain", "steps": [{"kind": "ssd"}]}],
+        attacks=[{"kind": "loss_mia", "features": ["embedding"]}, "lira"],
+        audit={"models": 8},
+        tune={"seeds": 1},
+        redaction={"remove": True},
+    )
+    store = Store(str(tmp_path))
+    sent = [job for job in plan_of(study).jobs.values() if job.child_flow]
+    planned = {stage for stage in STAGES.values() if stage.child_flow}
+    assert {type(job) for job in sent} == planned
+    for jobs in dealt(sent, workers=1):
+        arrived = Block.load(store, Block(store, "title", jobs).save())
+        assert [job.key for job in arrived.jobs] == [job.key for job in jobs]
+
+
+def test_reading_checking_and_planning_import_no_torch(tiny, tmp_path):
+    (tmp_path / "people.csv").write_text("x,y\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(100)))
+    table = tiny(data={"path": "people.csv", "label": "y"}, split={}, device="auto", methods=["sisa", "class_clown"])
+    script = (
+        f"import sys, unlearnlab; unlearnlab.dry_run('demo'); unlearnlab.dry_run({table!r}); "
+        "print({'torch', 'prefect', 'mlflow', 'sklearn', 'matplotlib', 'optuna'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_the_machine_is_as_torch_describes_it():
+    import torch
+
+    assert Machine.here() == Machine(torch.cuda.is_available(), str(torch.__version__), np.__version__)
+
+
+@pytest.mark.parametrize(("library", "stage"), [("scikit-learn", "shadow"), ("optuna", "tune")])
+def test_a_key_names_the_library_that_its_result_depends_on(tiny, monkeypatch, library, stage):
+    study = tiny(attacks=["shadow"], tune={"seeds": 1})
+    before = plan_of(study).jobs
+    for module, name in ((planner, "_version"), (tune, "version")):
+        monkeypatch.setattr(module, name, lambda each: "0.1" if each == library else version(each))
+    changed = {job.step for key, job in plan_of(study).jobs.items() if key not in before}
+    assert stage in changed and "train" not in changed
 
 
 def test_an_exponent_is_a_number():

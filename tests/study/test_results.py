@@ -11,12 +11,11 @@ from scipy import stats
 
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.settings import Mlp
+from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.summary import Mean, over_seeds
 from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.outputs import weights_of
-from unlearnlab.tasks.problem import problem_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -39,16 +38,16 @@ def write_people(path, shift=lambda person: 0):
 
 def test_metrics_follow_from_the_stored_weights(tiny, computed, tmp_path):
     found, store = values(computed(tiny(), tmp_path)), Store(str(tmp_path / "store"))
-    repeat = make_plan(*document.read(tiny())).cells[0].repeats[1]
-    problem = problem_of(store, repeat.data.split)
-    people = {part: set(problem.encoded.identity[problem.rows(part)]) for part in np.unique(problem.part)}
-    assert sum(map(len, people.values())) == len(set(problem.encoded.identity))  # nobody is in two parts
-    for method, key in repeat.models.items():
-        module = Mlp(hidden=[16, 16]).network(6, 3).module(weights_of(store, key, "cpu"))
-        right = module(torch.from_numpy(problem.encoded.numeric)).argmax(1).numpy() == problem.encoded.label
+    repeat = make_plan(*document.read(tiny())).cells[0].seeds[1]
+    split_data = load_split(store, repeat.data.split)
+    people = {part: set(split_data.encoded.identity[split_data.rows[part]]) for part in np.unique(split_data.part)}
+    assert sum(map(len, people.values())) == len(set(split_data.encoded.identity))  # nobody is in two parts
+    for method, model in repeat.models.items():
+        module = Mlp(hidden=[16, 16]).network(6, 3).module(model.weights.weights(store, "cpu"))
+        right = module(torch.from_numpy(split_data.encoded.numeric)).argmax(1).numpy() == split_data.encoded.label
         for part in ("test", "retain", "forget", "population"):
             assert found["", 1, method, f"accuracy_{part}"] == pytest.approx(
-                right[problem.part == part].mean(), abs=1e-3
+                right[split_data.part == part].mean(), abs=1e-3
             )
         score = abs(found["", 1, method, "mia_accuracy"] - 0.5)
         assert found["", 1, method, "delta_forgetting_score"] == score - found["", 1, "gold", "forgetting_score"]
@@ -72,12 +71,12 @@ def test_nothing_about_the_forgotten_or_held_out_reaches_gold(tiny, computed, tm
     def models(shift):
         study = tiny(data=write_people(tmp_path / "people.csv", shift), split={}, seeds=1)
         computed(study, tmp_path)
-        repeat, store = make_plan(*document.read(study)).cells[0].repeats[0], Store(str(tmp_path / "store"))
-        weights = {name: store.read(key, "weights.safetensors") for name, key in repeat.models.items()}
-        return weights, problem_of(store, repeat.data.split)
+        repeat, store = make_plan(*document.read(study)).cells[0].seeds[0], Store(str(tmp_path / "store"))
+        weights = {name: store.read(model.weights, "weights.safetensors") for name, model in repeat.models.items()}
+        return weights, load_split(store, repeat.data.split)
 
-    before, problem = models(lambda person: 0)
-    retained = set(problem.encoded.identity[problem.rows("retain")])
+    before, split_data = models(lambda person: 0)
+    retained = set(split_data.encoded.identity[split_data.rows["retain"]])
     after, _ = models(lambda person: 0 if person in retained else 100)
     assert before["gold"] == after["gold"]
     assert before["full"] != after["full"]
@@ -88,7 +87,11 @@ def test_a_table_counts_by_its_bytes(tiny, computed, made, tmp_path):
     first = made(computed(study, tmp_path))
     assert made(computed(study | {"data": write_people(tmp_path / "moved.csv")}, tmp_path)) == {}
     write_people(tmp_path / "people.csv", lambda person: person == "p3")
-    assert made(computed(study, tmp_path)) == first == {"load": 1, "split": 2, "train": 4, "unlearn": 2, "attack": 6}
+    assert (
+        made(computed(study, tmp_path))
+        == first
+        == {"load": 1, "split": 2, "train": 4, "unlearn": 2, "observe": 6, "attack": 6}
+    )
 
 
 def test_a_method_that_diverges_fails_in_its_cell_alone(tiny, computed, tmp_path):

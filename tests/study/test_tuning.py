@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.summary import over_seeds
 from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
-from unlearnlab.tasks.problem import problem_of
 
 OWN = {
     "kind": "custom",
@@ -55,11 +55,31 @@ def test_tuning_forgets_other_people_than_the_evaluation(tiny, computed, tmp_pat
     computed(study, tmp_path)
     plan, store = make_plan(*document.read(study)), Store(str(tmp_path / "store"))
     cell = plan.cells[0]
-    tuning = [plan.recipes[key].inputs["split"] for key in plan.recipes[cell.tuned["finetune"]].inputs["full"]]
+    tuning = [full.split for full in plan.jobs[cell.tuned["finetune"]].full]
 
     def rows(split, part):
         table = store.table(store.manifest(split).facts["table"], "data.parquet")["features"].to_pylist()
-        return {table[i]["x0"] for i in problem_of(store, split).rows(part)}
+        return {table[i]["x0"] for i in load_split(store, split).rows[part]}
 
-    evaluated = set().union(*(rows(each.data.split, part) for each in cell.repeats for part in ("forget", "test")))
+    evaluated = set().union(*(rows(each.data.split, part) for each in cell.seeds for part in ("forget", "test")))
     assert all(rows(split, "forget") and not rows(split, "forget") & evaluated for split in tuning)
+
+
+def test_tuning_on_a_table_sees_no_test_identity_of_any_seed(tiny, computed, tmp_path):
+    def run(shifted):
+        rows = "".join(f"p{i // 3},{i % 7 + 50 * (f'p{i // 3}' in shifted)},{i % 2}\n" for i in range(240))
+        (tmp_path / "people.csv").write_text("who,x,y\n" + rows)
+        data = {"path": str(tmp_path / "people.csv"), "label": "y", "identity": "who"}
+        study = tiny(data=data, split={}, tune={"trials": 2, "seeds": 1}, seeds=4)
+        record = computed(study, tmp_path)
+        splits = [seed.data.split for seed in make_plan(*document.read(study)).cells[0].seeds]
+        loaded = [load_split(Store(str(tmp_path / "store")), split) for split in splits]
+        return record, [
+            {part: set(each.encoded.identity[each.rows[part]]) for part in ("test", "forget")} for each in loaded
+        ]
+
+    first, seeds = run(set())
+    second, _ = run(set().union(*(seed["test"] for seed in seeds)))
+    assert first.rows("trials") == second.rows("trials") and first.rows("metrics") != second.rows("metrics")
+    assert len({frozenset(seed["forget"]) for seed in seeds}) == 4
+    assert any("share one test set" in note for note in first.cells[0].notes)

@@ -11,7 +11,7 @@ from unlearnlab.store import claims, record
 from unlearnlab.store.artifacts import DamagedError
 from unlearnlab.store.home import Home
 from unlearnlab.store.keys import slug
-from unlearnlab.study.holdings import Holder, Holdings
+from unlearnlab.study.inventory import Inventory, StoredStudy
 from unlearnlab.study.removal import choose
 
 _PARTS = ("reports", "mlflow", "prefect", "services", "generated", "logs")  # the home's folders, besides the store
@@ -45,18 +45,18 @@ class Removal:
 
 
 def usage(home: Home) -> Usage:
-    holdings = Holdings(home.store)
+    inventory = Inventory(home.store)
     studies = []
-    for study in (each for each in holdings.studies.values() if each.runs):
-        own = holdings.own(study)
-        size = holdings.size([*own, *study.runs]) + _report_size(home, study)
+    for study in (each for each in inventory.studies.values() if each.runs):
+        own = inventory.own(study)
+        size = inventory.size([*own, *study.runs]) + _report_size(home, study)
         studies.append(
-            StudyUsage(study.name, len(study.runs), size, holdings.size(study.uses - own), len(study.damaged))
+            StudyUsage(study.name, len(study.runs), size, inventory.size(study.uses - own), len(study.damaged))
         )
-    parts = {"store": holdings.size(holdings.files)}
+    parts = {"store": inventory.size(inventory.files)}
     parts |= {name: _size(home.path / name) for name in _PARTS}
     studies.sort(key=lambda each: -each.own)
-    return Usage(str(home.path), home.store.address, parts, studies, holdings.size(holdings.unused()))
+    return Usage(str(home.path), home.store.address, parts, studies, inventory.size(inventory.unused()))
 
 
 def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = False) -> Removal:
@@ -65,43 +65,43 @@ def remove(home: Home, name: str | None, unused: bool = False, dry_run: bool = F
     if name is None and not unused:
         raise InputError("name a study to remove, or give --unused to clear what no study uses")
     with nullcontext() if dry_run or not store.exists else claims.removing(store):
-        holdings = Holdings(store)
-        study = None if name is None else _named(home, holdings, name)
-        choice = choose(holdings, study, unused)
+        inventory = Inventory(store)
+        study = None if name is None else _named(home, inventory, name)
+        choice = choose(inventory, study, unused)
         runs = [*study.remains, *study.runs] if study else []
-        size = holdings.size({*choice.keys, *runs}) + (_report_size(home, study) if study else 0)
+        size = inventory.size({*choice.keys, *runs}) + (_report_size(home, study) if study else 0)
         removal = Removal(len(study.runs) if study else 0, len(choice.keys), size, len(choice.spared))
         if dry_run:
             return removal
-        _delete(holdings, choice.keys)
+        _delete(inventory, choice.keys)
         if study:
             remove_report(_report(home, study))
             removal = replace(removal, mlflow_runs=_unmirror(home, study))
-        _delete(holdings, runs)
+        _delete(inventory, runs)
     return removal
 
 
-def _named(home: Home, holdings: Holdings, name: str) -> Holder:
+def _named(home: Home, inventory: Inventory, name: str) -> StoredStudy:
     """A study none of whose records can be read is listed by its slug, and answers to that too."""
-    if found := holdings.studies.get(slug(name)):
+    if found := inventory.studies.get(slug(name)):
         found.name = name
         return found
-    if found := holdings.studies.get(name):
+    if found := inventory.studies.get(name):
         return found
-    if _report_size(home, left := Holder(slug(name), name)):  # another home has removed it from a shared store
+    if _report_size(home, left := StoredStudy(slug(name), name)):  # another home has removed it from a shared store
         return left
-    names = [each.name for each in holdings.studies.values()]
+    names = [each.name for each in inventory.studies.values()]
     fix = suggestion(name, names) if names else "give the --home that it ran in, or --unused if it never finished"
     raise InputError(f"no study named {name!r} has run in this home; {fix}")
 
 
-def _delete(holdings: Holdings, keys: list[str]) -> None:
+def _delete(inventory: Inventory, keys: list[str]) -> None:
     for key in keys:
-        for file in holdings.files[key]:
-            holdings.store.delete(file.path)
+        for file in inventory.files[key]:
+            inventory.store.delete(file.path)
 
 
-def _unmirror(home: Home, study: Holder) -> int:
+def _unmirror(home: Home, study: StoredStudy) -> int:
     if home.mlflow_database and not home.mlflow_database.exists():
         return 0
     from unlearnlab.store.mirror import unmirror
@@ -117,11 +117,11 @@ def _unmirror(home: Home, study: Holder) -> int:
         raise OSError(f"{failure_of(home, error)}; once it works, the same command goes on from here") from error
 
 
-def _report(home: Home, study: Holder) -> Path:
+def _report(home: Home, study: StoredStudy) -> Path:
     return home.path / "reports" / study.slug
 
 
-def _report_size(home: Home, study: Holder) -> int:
+def _report_size(home: Home, study: StoredStudy) -> int:
     return sum(map(_size, files_of_report(_report(home, study))))
 
 

@@ -36,7 +36,7 @@ def mirror_all(home: _Path | None = None) -> tuple[int, str]:
     from unlearnlab.store.mirror import mirror
 
     place = Home.at(home)
-    keys = [key for key in place.store.keys("record") if place.store.has(key)]
+    keys = [key for key in place.store.keys("record") if place.store.has(key, verify=True)]
     distinct = {stored.content: stored for stored in (record.load(place.store, key) for key in keys)}
     for stored in distinct.values():
         with TemporaryDirectory() as folder:

@@ -10,20 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from unlearnlab._errors import InputError
-from unlearnlab.deployments.embedded import connected, required
+from unlearnlab.deployments.embedded import connected, required, standing
+from unlearnlab.report.publishing import publish_record
 from unlearnlab.report.terminal import as_text
-from unlearnlab.store import claims, record
-from unlearnlab.store.artifacts import Store
+from unlearnlab.stages import NAMES
+from unlearnlab.store import record
+from unlearnlab.store.artifacts import DamagedError
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
-from unlearnlab.study.cells import in_cell
-from unlearnlab.study.machine import Machine
-from unlearnlab.study.plan import Plan
-from unlearnlab.study.planner import make_plan
-from unlearnlab.synthesis.fit import fit
-from unlearnlab.synthesis.settings import SyntheticData
-from unlearnlab.tasks.workers import workers
+from unlearnlab.tasks.run import Run, checked_plan, started
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +49,8 @@ def run(
 
     With `pools`, models train and unlearn on the gpu pool of `unlearnlab serve` or of PREFECT_API_URL.
     """
-    place, (values, folder) = Home.at(home), document.read(study, overrides)
+    place = Home.at(home)
+    values, folder = document.read(study, overrides)
     key = (_on_pools if pools else _here)(values, folder, place)
     stored = record.load(place.store, key)
     tables = {name: stored.tables[name] for name in ("metrics", "audits", "verdicts", "stages", "failures")}
@@ -68,54 +64,48 @@ def dry_run(
     home: str | os.PathLike[str] | None = None,
 ) -> pa.Table:
     """Check a study, and count each stage's artifacts: `stage`, `to_compute`, `cached`. Nothing is written."""
-    store = Home.at(home).store
-    plan = _checked(*document.read(study, overrides), store)
-    counts = Counter((recipe.stage, store.has(key)) for key, recipe in plan.recipes.items())
-    stages = [stage for stage in _STAGES if counts[stage, True] or counts[stage, False]]
-    return pa.Table.from_pylist(
-        [{"stage": stage, "to_compute": counts[stage, False], "cached": counts[stage, True]} for stage in stages]
-    )
-
-
-_STAGES = ("fit", "sample", "load", "split", "train", "tune", "unlearn", "attack")
-
-
-def _checked(values: document.Document, folder: Path, store: Store, machine: Machine | None = None) -> Plan:
-    """Only a fit can tell whether its target is reachable, so each cell's first is tried before anything starts."""
-    plan = make_plan(values, folder, machine)
-    for key in dict.fromkeys(cell.repeats[0].data.fit for cell in plan.cells):
-        if key and not store.has(key):
-            recipe = plan.recipes[key]
-            try:
-                fit(SyntheticData.model_validate(recipe.given["data"]), recipe.settings["seed"])
-            except InputError as error:
-                raise in_cell(error, plan.owner[key]) from None
-    return plan
+    place = Home.at(home)
+    plan = checked_plan(*document.read(study, overrides), place)
+    missing = plan.missing(place.store)
+    counts = Counter((job.name, key in missing) for key, job in plan.jobs.items())
+    names = [name for name in NAMES if counts[name, True] or counts[name, False]]
+    rows = [{"stage": name, "to_compute": counts[name, True], "cached": counts[name, False]} for name in names]
+    return pa.Table.from_pylist(rows)
 
 
 def _here(values: document.Document, folder: Path, home: Home) -> str:
-    plan = _checked(values, folder, home.store)
-    with workers(plan.loads) as processes, claims.running(home.store):
-        missing = plan.missing(home.store)
+    with started(values, folder, home) as run:
+        if not run.missing and not standing(home) and (key := _without_prefect(run)):
+            return key
 
         def meanwhile() -> None:
-            if missing:
-                processes.warm()
+            if run.missing:
+                run.workers.warm()
             import_module("unlearnlab.flows.study")
 
         with connected(home, meanwhile):
-            from unlearnlab.flows.study import run_here
+            from unlearnlab.flows.study import study_here
 
-            return run_here(plan, missing, home, None)
+            return study_here(run, None)
+
+
+def _without_prefect(run: Run) -> str | None:
+    """With nothing to compute, a server would start only to stop. Returns None if a file turns out damaged."""
+    try:
+        results = run.results()
+    except DamagedError:
+        return None
+    key = record.save(run.home.store, results)
+    publish_record(run.home, results)
+    return key
 
 
 def _on_pools(values: document.Document, folder: Path, home: Home) -> str:
     required(home)
     with connected(home):
-        from unlearnlab.flows.study import run_here
+        from unlearnlab.flows.study import study_here
         from unlearnlab.tasks.pool import Pool
 
         pool = Pool.found()
-        plan = _checked(values, folder, home.store, pool.machine)
-        with workers(plan.loads), claims.running(home.store):
-            return run_here(plan, plan.missing(home.store), home, pool)
+        with started(values, folder, home, pool.machine) as run:
+            return study_here(run, pool)

@@ -1,15 +1,18 @@
 """How far a set of unlearned models is from a set of Gold models, for one forget set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from unlearnlab._seeds import stream
-from unlearnlab.audit.arrays import Floats, Ints, require_finite
+from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
+from unlearnlab.audit.attack import Comparison, Measure
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.intervals import Share, effective_identities
 from unlearnlab.audit.quality import forgetting_quality
+from unlearnlab.audit.questions import PROBE_ROWS, Answers
 from unlearnlab.audit.settings import Audit
 
 PARTS = ("forget", "retain", "test")
@@ -19,6 +22,46 @@ FLOOR = 1e-5
 QUANTILE = 0.95
 # With fewer, the chance that nobody sampled lies above the 95th percentile, 0.95ⁿ, exceeds 2.5%.
 MIN_KLOM_IDENTITIES = 72
+
+
+class Distance(Comparison):
+    """Forgetting quality and KLoM: how far unlearned models are from Gold models."""
+
+    citation: ClassVar[str] = "Triantafillou et al. 2024; Georgiev et al. 2024"
+    paired: ClassVar[bool] = False
+    bytes_per_output: ClassVar[int] = 10
+    table: ClassVar[str] = "distances"
+    caption: ClassVar[str] = (
+        "Distances to Gold. Gold's row compares it with an independent Gold, and is the best to expect."
+    )
+
+    kind: Literal["distance"] = "distance"
+
+    def estimates(self, models: Answers, others: Answers, member: Bools, resamples: int, seed: int) -> list[Estimate]:
+        parts = {"forget": "forget", "retain": "retain_probe", "test": "test"}
+        unlearned = {name: models.margins(part, PROBE_ROWS) for name, part in parts.items()}
+        gold = {name: others.margins(part, PROBE_ROWS) for name, part in parts.items()}
+        rows = {name: models.parts[part] for name, part in parts.items()}
+        identity = {name: each.identity[each.spread(PROBE_ROWS)] for name, each in rows.items()}
+        return distances(unlearned, gold, identity, Audit(resamples=resamples), seed)
+
+    @classmethod
+    def measures(cls) -> Sequence[Measure]:
+        ideal = "Gold's against an independent Gold"
+        alike = "How alike unlearned and Gold models are on each forget row, from 0 to 1."
+        return (
+            Measure("distance_row_forgetting_quality", "Forgetting quality", alike, ideal, column="forgetting quality"),
+            *(
+                Measure(
+                    f"distance_row_klom_{part}",
+                    f"KLoM on {part}",
+                    f"The 95th percentile, over {part} rows, of KL(Gold ‖ unlearned) between the margins' histograms.",
+                    ideal,
+                    column="KLoM on forget" if part == "forget" else "",
+                )
+                for part in PARTS
+            ),
+        )
 
 
 def distances(

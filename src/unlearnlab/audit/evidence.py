@@ -8,6 +8,7 @@ import numpy as np
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
 from unlearnlab.audit.design import require_paired
+from unlearnlab.audit.questions import Answers
 from unlearnlab.audit.settings import MIN_MODELS
 
 Numbers = TypeVar("Numbers", Floats, Ints)
@@ -20,7 +21,8 @@ class Evidence:
     member: Bools  # [models, candidates]
     identity: Ints  # [rows]: the candidate that each row belongs to
     margins: Floats  # [models, rows]
-    population: Floats | None = None  # [models, other rows] that no model saw; only rmia reads it
+    population: Floats | None = None  # [models, other rows] that no model saw
+    answers: Answers | None = None  # all else that the models answered
 
     def __post_init__(self) -> None:
         require_audit_shape(self.member, self.identity, self.margins.shape)
@@ -29,6 +31,10 @@ class Evidence:
             if self.population.ndim != 2 or len(self.population) != len(self.member):
                 raise ValueError(f"population must be [models, rows], not {self.population.shape}")
             require_finite(population=self.population)
+
+    def by_identity(self, values: Floats) -> Floats:
+        """`values` [models, rows, ...] with their rows in order of identity, as a scorer takes and gives them."""
+        return values[:, Grouping.of(self.identity).order]
 
 
 def require_audit_shape(member: Bools, identity: Ints, shape: tuple[int, ...]) -> None:

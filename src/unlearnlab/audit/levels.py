@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from unlearnlab.audit import roc
 from unlearnlab.audit.arrays import Floats, Ints
@@ -34,6 +33,8 @@ class Scores:
         return Curve(self.attack, self.level, tuple(fpr.tolist()), tuple(tpr.tolist()))
 
     def exposure(self) -> Exposure:
+        from scipy.stats import rankdata  # slow to import, and checking a study does not need it
+
         pairs = self.values.shape[1]
         ranks = rankdata(np.concatenate(self.values), axis=0)[:pairs].mean(axis=0, dtype=np.float64)
         return Exposure(self.attack, tuple(((ranks - (pairs + 1) / 2) / pairs).tolist()))

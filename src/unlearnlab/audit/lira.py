@@ -1,13 +1,40 @@
 """The likelihood-ratio attack (Carlini et al. 2022), applied after unlearning (Hayes et al. 2024)."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
+from pydantic import Field
 
 from unlearnlab.audit.arrays import Bools, Floats
-from unlearnlab.audit.evidence import Scorer, by_pair, members_first
-from unlearnlab.audit.settings import Lira
+from unlearnlab.audit.attack import MembershipAttack
+from unlearnlab.audit.evidence import Evidence, Scorer, by_pair, members_first
 
+POOL_BELOW = 64  # models
 FENCE = 5  # interquartile ranges beyond the quartiles: 7.4 standard deviations of a Gaussian
 VARIANCE_FLOOR = np.float32(1e-5)  # of the variance over all models, and above float32's rounding of it
+
+
+class Lira(MembershipAttack):
+    """The likelihood-ratio attack (Carlini et al. 2022), on unlearned models (Hayes et al. 2024)."""
+
+    citation: ClassVar[str] = "Carlini et al. 2022; Hayes et al. 2024"
+    bytes_per_output: ClassVar[int] = 45
+
+    kind: Literal["lira"] = "lira"
+    variance: Literal["auto", "per_row", "pooled"] = Field(
+        default="auto",
+        description=f"Fit variances to each row or pool them over rows; auto pools below {POOL_BELOW} models.",
+    )
+
+    def pools(self, models: int) -> bool:
+        return self.variance == "pooled" or (self.variance == "auto" and models < POOL_BELOW)
+
+    def scorer(self, evidence: Evidence) -> Scorer:
+        return lira(self, evidence.by_identity(evidence.margins))
+
+    def blind_spot(self, models: int) -> str:
+        warning = "lira pooled its variances, which can hide a leak: add rmia, or set its variance to per_row."
+        return warning if self.pools(models) else ""
 
 
 def lira(settings: Lira, margins: Floats) -> Scorer:

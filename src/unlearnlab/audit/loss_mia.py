@@ -1,15 +1,89 @@
 """The membership attack of Gianusso (2025, section 4), and its matched form."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
+from pydantic import Field, field_validator
 from scipy.special import log_softmax
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Floats, Ints, require_finite
+from unlearnlab.audit.attack import AS_GOLD, Measure, SeedAttack
 from unlearnlab.audit.logistic import fit
-from unlearnlab.audit.settings import Feature, LossMia
+from unlearnlab.audit.questions import Answers, Embedding, Question
+from unlearnlab.audit.shadow import ShadowAttack
+
+Feature = Literal["loss", "confidence", "entropy", "correctness", "probabilities", "logits", "embedding"]
+
+
+class LossMia(SeedAttack):
+    """Logistic regression on one model's outputs, forget rows against unseen rows (Gianusso 2025)."""
+
+    citation: ClassVar[str] = "Gianusso 2025"
+
+    kind: Literal["loss_mia"] = "loss_mia"
+    name: str | None = Field(default=None, min_length=1, description="Tells two loss_mia attacks apart.")
+    features: list[Feature] = Field(default=["loss"], min_length=1, description="What the attacker sees of each row.")
+    matched: bool = Field(
+        default=False,
+        description="Take non-members from the forget set's population, and keep identities whole in folds.",
+    )
+    folds: int = Field(default=5, ge=2, le=100, description="Cross-validation folds.")
+
+    @field_validator("features")
+    @classmethod
+    def _distinct(cls, features: list[Feature]) -> list[Feature]:
+        if len(set(features)) < len(features):
+            raise ValueError(f"{', '.join(features)} repeats a feature; list each once")
+        return features
+
+    @property
+    def questions(self) -> Sequence[type[Question]]:
+        return [Embedding] if "embedding" in self.features else []
+
+    @property
+    def variant(self) -> str:
+        named = [] if self.matched and self.features == ["loss"] else self.features
+        return self.name or "_".join([*(["matched"] if self.matched else []), *named])
+
+    def check(self, forgotten: int, tested: int, synthetic: bool, one_row_each: bool) -> None:
+        unseen = forgotten if self.matched and synthetic else tested
+        if (self.matched or one_row_each) and min(forgotten, unseen) < 2:
+            raise InputError(
+                f"split.{'forget' if forgotten < 2 else 'test'}: too few identities: loss_mia's folds need "
+                "2 forgotten and 2 unseen; raise that share, or use more identities"
+            )
+
+    def score(self, model: Answers, shadows: Sequence[ShadowAttack], seed: int) -> dict[str, float]:
+        def rows(part: str) -> Rows:
+            logits = model.of(0, part)
+            embedding = model.of(0, part, Embedding) if self.questions else logits
+            return Rows(logits, embedding, model.parts[part].labels, model.parts[part].identity)
+
+        # A table's test identities are drawn just as its forget set is, so they are its peers already.
+        others = "peers" if self.matched and len(model.parts["peers"].labels) else "test"
+        return {"accuracy": loss_mia(self, rows("forget"), rows(others), seed)}
+
+    def metrics(self, own: Mapping[str, float], gold: Mapping[str, float]) -> Mapping[str, float]:
+        score = abs(own["accuracy"] - 0.5)
+        return {
+            "mia_accuracy": own["accuracy"],
+            "forgetting_score": score,
+            "delta_forgetting_score": score - abs(gold["accuracy"] - 0.5),
+        }
+
+    @classmethod
+    def measures(cls) -> Sequence[Measure]:
+        accuracy = "How often loss_mia tells forget rows from unseen rows."
+        delta = "The forgetting score less Gold's."
+        return (
+            Measure("mia_accuracy", "MIA accuracy", accuracy, AS_GOLD, 0.5, "MIA acc"),
+            Measure("forgetting_score", "Forgetting score", "The distance of MIA accuracy from 0.5.", AS_GOLD),
+            Measure("delta_forgetting_score", "Δ forgetting score", delta, "0", 0, "Δ forgetting"),
+        )
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,24 @@ import numpy as np
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.attack import MembershipAttack
 from unlearnlab.audit.design import halves
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.evidence import Evidence, Grouping, Scorer
 from unlearnlab.audit.findings import Findings
 from unlearnlab.audit.levels import Scores, both_levels
-from unlearnlab.audit.lira import lira
-from unlearnlab.audit.rmia import rmia
-from unlearnlab.audit.settings import Audit, Lira, Rmia
+from unlearnlab.audit.settings import Audit
 
 MIN_NON_MEMBERS = 1000  # scores, so that ten false alarms set the threshold
 
 
-def examine(evidence: Evidence, attacks: Sequence[Lira | Rmia], audit: Audit, seed: int) -> Findings:
+def examine(evidence: Evidence, attacks: Sequence[MembershipAttack], audit: Audit, seed: int) -> Findings:
     """Run `attacks` under the true labels, then refit them under `audit.permutations` redrawn designs."""
     grouping = Grouping.of(evidence.identity)
-    scorers = _scorers(evidence, attacks, grouping)
+    by_kind = {attack.kind: attack for attack in sorted(attacks, key=lambda attack: attack.kind)}
+    if not attacks or len(by_kind) < len(attacks):
+        raise ValueError("examine takes at least one attack, and no kind twice")
+    scorers = {kind: attack.scorer(evidence) for kind, attack in by_kind.items()}
     rng = stream(seed, "permutations")
     models, candidates = evidence.member.shape
     redrawn = [
@@ -36,7 +38,7 @@ def examine(evidence: Evidence, attacks: Sequence[Lira | Rmia], audit: Audit, se
     ]
     p_value, strongest = largest_statistic_test(
         np.array([[auc.value for auc in draw] for draw in [observed, *redrawn]]),
-        two_sided=np.array([scores.attack == "rmia" for scores in fitted]),
+        two_sided=np.array([by_kind[scores.attack].two_sided for scores in fitted]),
     )
     tprs = [scores.tpr() for scores in fitted if scores.values[1].size >= MIN_NON_MEMBERS]
     curves = tuple(scores.curve() for scores in fitted)
@@ -62,18 +64,3 @@ def _fit(scorers: dict[str, Scorer], first_is_member: Bools, grouping: Grouping)
     by_row = np.repeat(first_is_member, grouping.sizes, axis=1)
     for attack, scorer in scorers.items():
         yield from both_levels(attack, scorer(by_row), grouping)
-
-
-def _scorers(evidence: Evidence, attacks: Sequence[Lira | Rmia], grouping: Grouping) -> dict[str, Scorer]:
-    if not attacks or len({attack.kind for attack in attacks}) < len(attacks):
-        raise ValueError("examine takes lira, rmia, or one of each")
-    margins = evidence.margins[:, grouping.order]
-    scorers: dict[str, Scorer] = {}
-    for attack in sorted(attacks, key=lambda attack: attack.kind):
-        if isinstance(attack, Lira):
-            scorers[attack.kind] = lira(attack, margins)
-        elif evidence.population is None or not evidence.population.size:
-            raise ValueError("rmia needs the models' margins on population rows")
-        else:
-            scorers[attack.kind] = rmia(attack, margins, evidence.population)
-    return scorers

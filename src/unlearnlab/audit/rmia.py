@@ -1,12 +1,31 @@
 """The offline relative membership attack (Zarifzadeh et al. 2024)."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
+from pydantic import Field
 from scipy.special import expit, log_expit
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints
-from unlearnlab.audit.evidence import Scorer, by_pair, members_first
+from unlearnlab.audit.attack import MembershipAttack
+from unlearnlab.audit.evidence import Evidence, Scorer, by_pair, members_first
 from unlearnlab.audit.ranks import count_below
-from unlearnlab.audit.settings import Rmia
+
+
+class Rmia(MembershipAttack):
+    """The offline relative membership attack (Zarifzadeh et al. 2024)."""
+
+    citation: ClassVar[str] = "Zarifzadeh et al. 2024"
+    two_sided: ClassVar[bool] = True
+
+    kind: Literal["rmia"] = "rmia"
+    a: float = Field(default=0.3, ge=0, lt=1, description="Slope of a member's probability against a non-member's.")
+    gamma: float = Field(default=1.0, ge=1, le=100, description="The factor by which a row must beat a population row.")
+
+    def scorer(self, evidence: Evidence) -> Scorer:
+        if evidence.population is None or not evidence.population.size:
+            raise ValueError("rmia needs the models' margins on population rows")
+        return rmia(self, evidence.by_identity(evidence.margins), evidence.population)
 
 
 def rmia(settings: Rmia, margins: Floats, population: Floats) -> Scorer:

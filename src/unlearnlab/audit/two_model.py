@@ -1,24 +1,60 @@
 """The attack that compares a model from before unlearning with the one after it (Chen et al. 2021)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
+from unlearnlab.audit.attack import Comparison, Measure, detection
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.evidence import Grouping, by_pair, members_first, require_audit_shape
 from unlearnlab.audit.intervals import Share, mean_and_reach
 from unlearnlab.audit.levels import both_levels
 from unlearnlab.audit.logistic import fit
 from unlearnlab.audit.margins import margins
+from unlearnlab.audit.questions import Answers
 
 FOLDS = 4
 MAX_TRAINING_ROWS = 20_000
 TOP_CLASSES = 5
 
 Features = Callable[[Ints, Ints], Floats]  # from a model index and a row index, both [n], to [n, features]
+
+
+class TwoModel(Comparison):
+    """A classifier on the outputs from before and after unlearning (Chen et al. 2021)."""
+
+    citation: ClassVar[str] = "Chen et al. 2021"
+    paired: ClassVar[bool] = True
+    bytes_per_output: ClassVar[int] = 50
+    bytes_per_logit: ClassVar[int] = 12
+    table: ClassVar[str] = "two_model"
+    caption: ClassVar[str] = (
+        "An attacker who holds the model from before as well. Gold's row is what true retraining gives away."
+    )
+
+    kind: Literal["two_model"] = "two_model"
+
+    def estimates(self, models: Answers, others: Answers, member: Bools, resamples: int, seed: int) -> list[Estimate]:
+        rows = models.parts["candidates"]
+        return two_model(
+            others.of_all("candidates"), models.of_all("candidates"), rows.labels, rows.identity, member, seed
+        )
+
+    @classmethod
+    def measures(cls) -> Sequence[Measure]:
+        ideal = "Gold's, which is retraining"
+        count = "The share of rows on which seeing both models helps the attacker."
+        rate = "The attacker's mean gain in confidence from seeing both models."
+        return (
+            *detection("two_model", "identity", ideal),
+            *detection("two_model", "row", ideal, "two_model AUC"),
+            Measure("two_model_row_degradation_count", "Degradation count", count, ideal),
+            Measure("two_model_row_degradation_rate", "Degradation rate", rate, ideal),
+        )
 
 
 def two_model(before: Floats, after: Floats, labels: Ints, identity: Ints, member: Bools, seed: int) -> list[Estimate]:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from unlearnlab.audit.arrays import Floats, Ints
+from unlearnlab.audit.catalog import two_sided
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.findings import Findings
 from unlearnlab.audit.intervals import Share, Z, mean_and_reach
@@ -46,7 +47,7 @@ def _leak(method: Findings) -> str:
         f"{auc.attack} tells forgotten people from unseen ones: {auc.level} AUC {auc.value:.3f}, "
         f"where chance is 0.5 (p = {method.p_value:.2g})."
     )
-    if auc.attack == "rmia" and auc.value < 0.5:
+    if two_sided(auc.attack) and auc.value < 0.5:
         reason += " The model does worse on them than on strangers, and that over-forgetting gives them away."
     return reason
 
@@ -71,9 +72,9 @@ def _no_leak(method: Findings, full: Findings) -> str:
 
 
 def _upper_bound(auc: Estimate) -> float:
-    """An attacker may turn rmia round, so its AUC of 0.4 is worth 0.6."""
+    """If an attacker may turn the attack round, its AUC of 0.4 is worth 0.6."""
     assert auc.low is not None and auc.high is not None
-    return max(auc.high, 1 - auc.low) if auc.attack == "rmia" else auc.high
+    return max(auc.high, 1 - auc.low) if two_sided(auc.attack) else auc.high
 
 
 def utility(correct: Ints, gold_correct: Ints, rows: Ints, audit: Audit) -> Utility:

@@ -12,11 +12,7 @@ def run(options: Namespace) -> int:
     """Run a study, print its comparison and write its report."""
     overrides = _overrides(options)
     if not options.dry_run:
-        from unlearnlab.deployments.embedded import prepared
-        from unlearnlab.store.home import Home
-
-        with prepared(Home.at(options.home)):
-            result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
+        result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
         print(result)
         return 0 if len(result.metrics) else 1
     stages = unlearnlab.dry_run(options.study, overrides=overrides, home=options.home)

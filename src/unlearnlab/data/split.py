@@ -75,24 +75,30 @@ class Split(Settings):
         return eligible
 
     def assign(
-        self, temperatures: NDArray[np.float64], seed: int, reserve: bool = False, spare: int | None = None
+        self,
+        temperatures: NDArray[np.float64],
+        seed: int,
+        reserve: bool = False,
+        spare: int | None = None,
+        test_of: int | None = None,
     ) -> NDArray[np.str_]:
         """Each identity's part.
 
         `reserve` takes as many identities as are forgotten out of retain, as the `peers` of the forget set;
-        the other parts are the same with and without it. `spare` is a seed whose forget set and peers, the
-        candidates of its audit, are not forgotten here, and whose test set is this one's too.
+        the other parts are the same with and without it. `test_of` is a seed whose test set is this one's too. So is
+        `spare`, and besides, its forget set and peers, the candidates of its audit, are not forgotten here.
         """
         counts = self.counts(len(temperatures))
         rng = stream(seed, "split")
         eligible = self.eligible(temperatures)
         parts = np.full(len(temperatures), "retain", "<U10")
         tested = counts.test
-        if spare is not None:
-            theirs = self.assign(temperatures, spare, reserve=True)
+        if (other := test_of if spare is None else spare) is not None:
+            theirs = self.assign(temperatures, other, reserve=True)
             tested = 0
             parts[theirs == "test"] = "test"
-            eligible = eligible[~np.isin(theirs, ["forget", "peers", "test"])[eligible]]
+            spared = ["test"] if spare is None else ["forget", "peers", "test"]
+            eligible = eligible[~np.isin(theirs, spared)[eligible]]
         parts[rng.permutation(eligible)[: counts.forget]] = "forget"
         others = np.repeat(["test", "validation", "peers"], [tested, counts.validation, counts.forget * reserve])
         parts[rng.permutation(np.flatnonzero(parts == "retain"))[: len(others)]] = others

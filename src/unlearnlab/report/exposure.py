@@ -39,7 +39,8 @@ def roc(numbers: Numbers) -> Picture | None:
 def identities(numbers: Numbers) -> Picture | None:
     if not numbers.leakage:
         return None
-    attack, groups = numbers.leakage[0].partition("_")[0], numbers.grouped("exposures", "cell", "attack", "method")
+    attack = numbers.leakage[0].removesuffix("_identity_auc")
+    groups = numbers.grouped("exposures", "cell", "attack", "method")
     cells, left_out = spread(numbers.cells_with(numbers.leakage[0]), _CELLS)
     figure, panels = drawing.grid(len(cells), 1, 0.9 + 0.22 * len(numbers.methods))
     for cell, (axes,) in zip(cells, panels, strict=True):

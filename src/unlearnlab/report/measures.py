@@ -1,74 +1,31 @@
 """Every number that a report shows: its title, what it means and its ideal value."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from unlearnlab.audit.attack import AS_GOLD, Attack, Measure
+from unlearnlab.audit.catalog import ATTACKS
 
-@dataclass(frozen=True)
-class Measure:
-    key: str  # a name in the `metrics` view, or attack_level_metric in the `audits` view
-    title: str
-    meaning: str
-    ideal: str
-    chance: float | None = None  # where a figure draws its reference line
-
-
-_GOLD = "Gold's"
-_OF_LOSS_MIA = (
-    Measure("mia_accuracy", "MIA accuracy", "How often loss_mia tells forget rows from unseen rows.", _GOLD, 0.5),
-    Measure("forgetting_score", "Forgetting score", "The distance of MIA accuracy from 0.5.", _GOLD),
-    Measure("delta_forgetting_score", "Δ forgetting score", "The forgetting score less Gold's.", "0", 0),
-)
 _TOW = "The product, over forget, retain and test, of 1 − the gap to Gold's accuracy."
 _COST = "Rows passed through a network, over those that training Gold takes."
-_KNOT = "How much retain and forget overlap in the model's last hidden layer. Higher is harder to unlearn."
+_ENTANGLEMENT = "How much retain and forget overlap in the model's last hidden layer. Higher is harder to unlearn."
 _OTHERS = (
-    Measure("accuracy_test", "Test accuracy", "On the test identities, which no model trained on.", _GOLD),
-    Measure("accuracy_population", "Population accuracy", "On 5,000 fresh synthetic people, a row each.", _GOLD),
-    Measure("accuracy_retain", "Retain accuracy", "On the training rows that stay.", _GOLD),
-    Measure("accuracy_forget", "Forget accuracy", "On the rows to forget. Far below Gold's is a leak too.", _GOLD),
+    Measure("accuracy_test", "Test accuracy", "On the test identities, which no model trained on.", AS_GOLD),
+    Measure("accuracy_population", "Population accuracy", "On 5,000 fresh synthetic people, a row each.", AS_GOLD),
+    Measure("accuracy_retain", "Retain accuracy", "On the training rows that stay.", AS_GOLD),
+    Measure("accuracy_forget", "Forget accuracy", "On the rows to forget. Far below Gold's is a leak too.", AS_GOLD),
     Measure("tow", "ToW", _TOW, "1"),
-    Measure("entanglement", "Entanglement", _KNOT, "none"),
+    Measure("entanglement", "Entanglement", _ENTANGLEMENT, "none"),
     Measure("cost", "Cost", _COST, "far below 1"),
     Measure("seconds", "Seconds", "One model's share of its stack's time, when it was computed.", "low"),
-    Measure("shadow_detected", "Detected", "The share of forget rows that independent shadow attacks call in.", _GOLD),
-    Measure("shadow_confidence", "Shadow confidence", "Their mean log-odds that a forget row is in.", _GOLD, 0),
-    Measure("shadow_accuracy", "Shadow accuracy", "Their balanced accuracy on forget and test rows.", _GOLD, 0.5),
     Measure("redacted", "Redacted", "The share of forget rows that the method's own attack calls out.", "1"),
     Measure("out_before", "Out before", "The share that it called out in Full already.", "0, or it shows little"),
     Measure("cost_of_attack", "Cost of attack", "Training that attack's shadow model, once, over Gold's cost.", "low"),
-    Measure("utility_row_accuracy", "Audit accuracy", "The audit's models' accuracy on unseen people.", _GOLD),
+    Measure("utility_row_accuracy", "Audit accuracy", "The audit's models' accuracy on unseen people.", AS_GOLD),
     Measure("utility_row_accuracy_difference", "Accuracy less Gold's", "The same, less Gold's.", "0 or more", 0),
     Measure("utility_row_cost", "Audit cost", _COST, "far below 1"),
     Measure("zhao_row_tow", "Audit ToW", _TOW, "1"),
-    Measure("zhao_row_entanglement", "Audit entanglement", _KNOT, "none"),
+    Measure("zhao_row_entanglement", "Audit entanglement", _ENTANGLEMENT, "none"),
     Measure("verdict_all_p_value", "p", "How often a redrawn design makes the attacks look this good.", "above 0.05"),
-    Measure(
-        "two_model_row_degradation_count",
-        "Degradation count",
-        "The share of rows on which seeing both models helps the attacker.",
-        "Gold's, which is retraining",
-    ),
-    Measure(
-        "two_model_row_degradation_rate",
-        "Degradation rate",
-        "The attacker's mean gain in confidence from seeing both models.",
-        "Gold's, which is retraining",
-    ),
-    Measure(
-        "distance_row_forgetting_quality",
-        "Forgetting quality",
-        "How alike unlearned and Gold models are on each forget row, from 0 to 1.",
-        "Gold's against an independent Gold",
-    ),
-    *(
-        Measure(
-            f"distance_row_klom_{part}",
-            f"KLoM on {part}",
-            f"The 95th percentile, over {part} rows, of KL(Gold ‖ unlearned) between the margins' histograms.",
-            "Gold's against an independent Gold",
-        )
-        for part in ("forget", "retain", "test")
-    ),
 )
 
 
@@ -104,32 +61,18 @@ _OF_REDACTION = (
 )
 
 
-def _of_attack(attack: str, level: str) -> tuple[Measure, Measure]:
-    unit, exact = {"row": "row", "identity": "person"}[level], attack != "two_model"
-    return (
-        Measure(
-            f"{attack}_{level}_auc",
-            f"{attack} {level} AUC",
-            f"The chance that {attack} ranks a forgotten {unit} above one that was never seen.",
-            "0.5" if exact else "Gold's, which is retraining",
-            0.5,
-        ),
-        Measure(
-            f"{attack}_{level}_tpr_at_1pct_fpr",
-            f"{attack} {level} TPR at 1%",
-            f"The chance that {attack} finds a forgotten {unit}, at 1% false alarms.",
-            "0.01",
-        ),
-    )
+def measures_of(kind: type[Attack]) -> list[Measure]:
+    """Those of all the attacks of one kind, in the catalog's order."""
+    return [each for attack in ATTACKS.values() if issubclass(attack, kind) for each in attack.measures()]
 
 
-_ATTACKS = (_of_attack(attack, level) for attack in ("lira", "rmia", "two_model") for level in ("identity", "row"))
-MEASURES = {each.key: each for group in (_OF_LOSS_MIA, _OTHERS, _OF_REDACTION, *_ATTACKS) for each in group}
+MEASURES = {each.key: each for each in (*measures_of(Attack), *_OTHERS, *_OF_REDACTION)}
 
 
 def measure(key: str) -> Measure:
-    """A further loss_mia's metrics carry its name as a suffix."""
+    """The metrics of a second attack of one kind carry its name as a suffix."""
     if key in MEASURES:
         return MEASURES[key]
-    base = next(each for each in _OF_LOSS_MIA if key.startswith(each.key))
-    return replace(base, key=key, title=f"{base.title} ({key.removeprefix(base.key + '_')})")
+    if base := next((each for each in measures_of(Attack) if key.startswith(f"{each.key}_")), None):
+        return replace(base, key=key, title=f"{base.title} ({key.removeprefix(base.key + '_')})", further=True)
+    return Measure(key, key, "A measure of an attack that this installation does not have.", "unknown", further=True)

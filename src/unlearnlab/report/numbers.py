@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from unlearnlab.audit.attack import Attack, MembershipAttack
+from unlearnlab.report.measures import measures_of
 from unlearnlab.store.record import Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import Mean, over_seeds
@@ -30,13 +32,16 @@ class Numbers:
     def starting(self, *prefixes: str) -> list[str]:
         return [key for prefix in prefixes for key in self.keys if key.startswith(prefix)]
 
+    def of_attacks(self, kind: type[Attack]) -> list[str]:
+        return self.present(*(each.key for each in measures_of(kind)))
+
     def cells_with(self, key: str) -> list[str]:
         return [cell for cell in self.cells if self.get(cell, "full", key)]
 
     @property
     def leakage(self) -> list[str]:
         """The deciding attacks' identity AUCs."""
-        return self.present("lira_identity_auc", "rmia_identity_auc")
+        return [key for key in self.of_attacks(MembershipAttack) if key.endswith("_identity_auc")]
 
     def grouped(self, table: str, *columns: str) -> dict[tuple[Any, ...], list[dict[str, Any]]]:
         groups = defaultdict(list)

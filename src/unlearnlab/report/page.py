@@ -36,7 +36,7 @@ def _sections(n: Numbers) -> Iterator[tuple[str, list[Block | None]]]:
     yield "Attacks", [exposure.roc(n), tables.attacks(n)]
     yield "Who stays exposed", [exposure.identities(n), tables.exposed(n), redactions.points(n), redactions.people(n)]
     yield "What leakage goes with", [rankings.tradeoff(n), tables.utility(n), rankings.entanglement(n)]
-    yield "Measures that decide no verdict", [tables.two_model(n), tables.distances(n)]
+    yield "Measures that decide no verdict", [*tables.comparisons(n)]
     yield "Data", [scatter(n), truth.datasets(n), truth.constraints(n), truth.divergences(n), truth.means(n)]
     yield "What the measures mean", [tables.glossary(n)]
     yield "What was run", [tables.settings(n), tables.trials(n), tables.stages(n)]

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from unlearnlab.audit.attack import Comparison, MembershipAttack, SeedAttack
+from unlearnlab.audit.catalog import ATTACKS, two_sided
 from unlearnlab.report.measures import measure
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.table import Entry, Table
@@ -27,15 +29,9 @@ def verdicts(numbers: Numbers) -> Table:
 
 
 def comparison(numbers: Numbers) -> Table:
+    attacked = [key for key in numbers.of_attacks(SeedAttack) if not measure(key).further]
     keys = numbers.present(
-        "accuracy_test",
-        "accuracy_retain",
-        "accuracy_forget",
-        *_LOSS_MIA,
-        "shadow_detected",
-        "out_before",
-        "redacted",
-        "cost",
+        "accuracy_test", "accuracy_retain", "accuracy_forget", *attacked, "out_before", "redacted", "cost"
     )
     counts = sorted({len(rows) for rows in numbers.grouped("datasets", "cell").values()})
     caption = f"Means over {' or '.join(map(str, counts))} seeds, with Student's 95% intervals."
@@ -45,14 +41,14 @@ def comparison(numbers: Numbers) -> Table:
 
 
 def further(numbers: Numbers) -> Table:
-    named = [key for key in numbers.starting(*_LOSS_MIA) if key not in _LOSS_MIA]
-    keys = [*numbers.present("accuracy_population", "tow", "entanglement", "seconds"), *named]
-    keys += numbers.present("shadow_confidence", "shadow_accuracy", "cost_of_attack")
+    of_seeds = set(numbers.record.tables["metrics"]["metric"].unique().to_pylist())
+    attacked = [key for key in numbers.keys if key in of_seeds and measure(key).further]
+    keys = numbers.present("accuracy_population", "tow", "entanglement", "seconds", *attacked, "cost_of_attack")
     return _estimates(numbers, "further", "Further measures over the same seeds.", keys)
 
 
 def attacks(numbers: Numbers) -> Table:
-    keys = sorted(numbers.starting("lira_", "rmia_"), key=lambda key: ("tpr" in key, key))
+    keys = sorted(numbers.of_attacks(MembershipAttack), key=lambda key: ("tpr" in key, key))
     caption = "The attacks that decide the verdict. Intervals cover the choice of people and of models."
     return _estimates(numbers, "attacks", caption, [*keys, *numbers.present("verdict_all_p_value")])
 
@@ -62,18 +58,14 @@ def utility(numbers: Numbers) -> Table:
     return _estimates(numbers, "utility", caption, numbers.starting("utility_", "zhao_"))
 
 
-def two_model(numbers: Numbers) -> Table:
-    caption = "An attacker who holds the model from before as well. Gold's row is what true retraining gives away."
-    return _estimates(numbers, "two_model", caption, numbers.starting("two_model_"))
-
-
-def distances(numbers: Numbers) -> Table:
-    caption = "Distances to Gold. Gold's row compares it with an independent Gold, and is the best to expect."
-    return _estimates(numbers, "distances", caption, numbers.starting("distance_"))
+def comparisons(numbers: Numbers) -> list[Table]:
+    kinds = [attack for attack in ATTACKS.values() if issubclass(attack, Comparison)]
+    return [_estimates(numbers, kind.table, kind.caption, numbers.of_attacks(kind)) for kind in kinds]
 
 
 def exposed(numbers: Numbers) -> Table:
-    groups, rows = numbers.grouped("exposures", "cell", "method", "attack"), []
+    groups = numbers.grouped("exposures", "cell", "method", "attack")
+    rows = []
     for (cell, method, attack), people in groups.items():
         if f"{attack}_identity_auc" == numbers.leakage[0]:
             floor = max(_strength(attack, each["auc"]) for each in groups[cell, "gold", attack])
@@ -117,10 +109,8 @@ def stages(numbers: Numbers) -> Table:
 
 def glossary(numbers: Numbers) -> Table:
     rows = [[each.title, each.meaning, each.ideal] for each in map(measure, numbers.keys)]
-    return Table("measures", "", ["Measure", "What it is", "Ideal value"], rows)
-
-
-_LOSS_MIA = ("mia_accuracy", "forgetting_score", "delta_forgetting_score")
+    used = [f"{kind} follows {attack.citation}." for kind, attack in ATTACKS.items() if numbers.of_attacks(attack)]
+    return Table("measures", " ".join(used), ["Measure", "What it is", "Ideal value"], rows)
 
 
 def _estimates(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Table:
@@ -129,8 +119,7 @@ def _estimates(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -
 
 
 def _strength(attack: str, auc: float) -> float:
-    """An attacker may turn rmia round."""
-    return max(auc, 1 - auc) if attack == "rmia" else auc
+    return max(auc, 1 - auc) if two_sided(attack) else auc
 
 
 def _listed(values: dict[str, object]) -> str:

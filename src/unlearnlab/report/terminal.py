@@ -1,29 +1,21 @@
 """The comparison that `run` prints."""
 
-from unlearnlab.report.measures import measure
+from unlearnlab.audit.attack import Attack, Comparison, MembershipAttack, SeedAttack
+from unlearnlab.report.measures import measure, measures_of
 from unlearnlab.report.text import aligned, printable
 from unlearnlab.store.record import Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import Mean, over_seeds
 
-_METRICS = {
-    "accuracy_test": "test acc",
-    "accuracy_retain": "retain acc",
-    "accuracy_forget": "forget acc",
-    "mia_accuracy": "MIA acc",
-    "delta_forgetting_score": "Δ forgetting",
-    "shadow_detected": "shadow detected",
-}
-_AUDITS = {
-    ("lira", "identity", "auc"): "lira identity AUC",
-    ("rmia", "identity", "auc"): "rmia identity AUC",
-    ("utility", "row", "accuracy_difference"): "accuracy less Gold's",
-}
-_UNDECIDING = {
-    ("two_model", "row", "auc"): "two_model AUC",
-    ("distance", "row", "forgetting_quality"): "forgetting quality",
-    ("distance", "row", "klom_forget"): "KLoM on forget",
-}
+
+def _columns(kind: type[Attack]) -> dict[str, str]:
+    return {each.key: each.column for each in measures_of(kind) if each.column}
+
+
+_METRICS = {"accuracy_test": "test acc", "accuracy_retain": "retain acc", "accuracy_forget": "forget acc"}
+_METRICS |= _columns(SeedAttack)
+_AUDITS = _columns(MembershipAttack) | {"utility_row_accuracy_difference": "accuracy less Gold's"}
+_UNDECIDING = _columns(Comparison)
 
 
 def as_text(record: Record) -> str:
@@ -49,11 +41,11 @@ def _comparison(record: Record, swept: list[str]) -> str:
 
 
 def _audits(record: Record, swept: list[str]) -> list[str]:
-    found: dict[tuple[str, str], dict[tuple[str, str, str], str]] = {}
+    found: dict[tuple[str, str], dict[str, str]] = {}
     for row in record.rows("audits"):
         interval = "" if row["low"] is None else f" [{row['low']:.3f}, {row['high']:.3f}]"
         own = found.setdefault((row["cell"], row["method"]), {})
-        own[row["attack"], row["level"], row["metric"]] = f"{row['value']:.3f}{interval}"
+        own["{attack}_{level}_{metric}".format(**row)] = f"{row['value']:.3f}{interval}"
     verdicts = {(row["cell"], row["method"]): [row["verdict"], row["utility"]] for row in record.rows("verdicts")}
     titles = (
         "Audit, with 95% intervals. An AUC of 0.5 is chance.",

@@ -6,11 +6,11 @@ or not at all, two writers cannot mix their files, and no lock is needed.
 """
 
 import json
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -18,12 +18,22 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from unlearnlab._errors import InputError, not_written
+from unlearnlab._files import write_whole
 from unlearnlab.store.keys import digest, digest_of
 
 FORMAT = 1
+_SIZES = "file_sizes"  # the fact that gives each file's size, which early manifests of format 1 lack
 
 
-class DamagedError(OSError):
+class StoreError(OSError):
+    """The store cannot be read or written."""
+
+
+class UnreachableError(StoreError):
+    """A store on S3 did not answer as it should. That may pass."""
+
+
+class DamagedError(StoreError):
     """An artifact that should be there is gone or altered."""
 
 
@@ -52,20 +62,25 @@ class Store:
         digests = {name: digest(content) for name, content in files.items()}
         for name, content in files.items():
             self.write(_file(key, name, digests[name]), content)
-        body = asdict(manifest) | {"files": digests}
+        sizes = {_SIZES: {name: len(content) for name, content in files.items()}} if files else {}
+        body = vars(manifest) | {"files": digests, "facts": manifest.facts | sizes}
         self.write(f"{key}.json", json.dumps({"format": FORMAT, "digest": digest_of(body), **body}).encode())
 
     def manifest(self, key: str) -> Manifest:
+        return self._manifest_and_sizes(key)[0]
+
+    def _manifest_and_sizes(self, key: str) -> tuple[Manifest, dict[str, int] | None]:
         try:
             body = json.loads(self._read(f"{key}.json"))
-            version, stated = body.pop("format"), body.pop("digest")
+            version = body.pop("format")
+            stated = body.pop("digest")
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise self._damaged(f"{key}.json") from error
         if isinstance(version, int) and version > FORMAT:
             raise InputError(f"{self.address} was written by a newer unlearnlab; upgrade, or use another home")
         if digest_of(body) != stated:
             raise self._damaged(f"{key}.json")
-        return Manifest(**body)
+        return Manifest(**body), body["facts"].pop(_SIZES, None)
 
     def read(self, key: str, name: str, manifest: Manifest | None = None) -> bytes:
         if (stated := (manifest or self.manifest(key)).files.get(name)) is None:
@@ -80,12 +95,15 @@ class Store:
     def table(self, key: str, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.read(key, name))).read(use_threads=False)
 
-    def has(self, key: str) -> bool:
-        """Whether the artifact is there, with every byte as it was written."""
+    def has(self, key: str, verify: bool = False) -> bool:
+        """Whether the artifact's files are there at their sizes, and with `verify`, every byte as it was written."""
         try:
-            manifest = self.manifest(key)
-            for name in manifest.files:
-                self.read(key, name, manifest)
+            manifest, sizes = self._manifest_and_sizes(key)
+            for name, stated in manifest.files.items():
+                if verify or sizes is None:
+                    self.read(key, name, manifest)
+                elif self._size(_file(key, name, stated)) != sizes[name]:
+                    return False
         except DamagedError:
             return False
         return not manifest.retry
@@ -104,7 +122,7 @@ class Store:
         try:
             self._write(path, content)
         except OSError as error:
-            raise not_written(f"the store {self.address}", error) from error
+            raise self._error(str(not_written(f"the store {self.address}", error))) from error
 
     def delete(self, path: str) -> None:
         system, root = self._open()
@@ -125,29 +143,40 @@ class Store:
 
     def _read(self, path: str) -> bytes:
         system, root = self._open()
-        with system.open_input_stream(f"{root}/{path}", compression=None) as stream:
-            return bytes(stream.read())
+        try:
+            with system.open_input_stream(f"{root}/{path}", compression=None) as stream:
+                return bytes(stream.read())
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            fix = "restore it or its permissions, then repeat the command"
+            raise self._error(f"the store {self.address} cannot be read ({error}); {fix}") from error
+
+    def _size(self, path: str) -> int | None:
+        system, root = self._open()
+        size: int | None = system.get_file_info(f"{root}/{path}").size
+        return size
 
     def _write(self, path: str, content: bytes) -> None:
-        system, root = self._open()
-        target = f"{root}/{path}"
-        if self.on_s3:  # where an object appears only when its upload is complete
-            with system.open_output_stream(target, compression=None) as stream:
-                stream.write(content)
+        if not self.on_s3:
+            write_whole(Path(self.address, path), content)
             return
-        partial = f"{target}.{uuid.uuid4().hex}.partial"
-        system.create_dir(target.rpartition("/")[0])
-        try:
-            with system.open_output_stream(partial, compression=None) as stream:
-                stream.write(content)
-            system.move(partial, target)
-        except OSError:
-            if system.get_file_info(partial).is_file:
-                system.delete_file(partial)
-            raise
+        system, root = self._open()  # on S3, an object appears only when its upload is complete
+        with system.open_output_stream(f"{root}/{path}", compression=None) as stream:
+            stream.write(content)
+
+    def _error(self, message: str) -> StoreError:
+        return UnreachableError(message) if self.on_s3 and "ACCESS_DENIED" not in message else StoreError(message)
 
     def _damaged(self, path: str) -> DamagedError:
         return DamagedError(f"{self.address}/{path} is gone or damaged; run the study again to restore it")
+
+
+def keys_in(inputs: str | list[Any] | Mapping[str, Any]) -> list[str]:
+    """The keys among a recipe's inputs."""
+    if isinstance(inputs, str):
+        return [inputs]
+    return [key for each in (inputs if isinstance(inputs, list) else inputs.values()) for key in keys_in(each)]
 
 
 def parquet(table: pa.Table) -> bytes:

@@ -90,7 +90,19 @@ def save(store: Store, record: Record) -> str:
 def load(store: Store, key: str) -> Record:
     about = json.loads(store.read(key, "about.json"))
     about["cells"] = [CellRecord(**cell) for cell in about["cells"]]
-    return Record(**about, tables={name: store.table(key, f"{name}.parquet") for name in SCHEMAS})
+    return Record(**about, tables={name: table_of(store, key, name) for name in SCHEMAS})
+
+
+def table_of(store: Store, key: str, name: str) -> pa.Table:
+    """With today's columns. A record from before a table or a column was added has it empty, or null."""
+    schema = SCHEMAS[name]
+    if f"{name}.parquet" not in store.manifest(key).files:
+        return pa.Table.from_batches([], schema)
+    stored = store.table(key, f"{name}.parquet")
+    columns = [
+        stored[each.name] if each.name in stored.schema.names else pa.nulls(len(stored), each.type) for each in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def artifacts_of(store: Store, key: str) -> list[str]:
@@ -107,7 +119,7 @@ def latest(store: Store) -> dict[str, str]:
 def latest_of(store: Store, study: str) -> str:
     found = latest(store)
     if slug(study) not in found:
-        names = [store.manifest(key).facts["study"] for key in found.values() if store.has(key)]
+        names = [store.manifest(key).facts["study"] for key in found.values() if store.has(key, verify=True)]
         fix = suggestion(study, names) if names else "run it first, or give the --home that it ran in"
         raise InputError(f"no study named {study!r} has run in this home; {fix}")
     return found[slug(study)]

@@ -45,7 +45,7 @@ def _view(store: Store, name: str, keys: list[str]) -> pa.Table:
                 }
                 parts.append(pa.Table.from_pylist([row], _RUNS))
             else:
-                parts.append(store.table(key, f"{name}.parquet"))
+                parts.append(record.table_of(store, key, name))
         except DamagedError as error:
             warnings.warn(f"A run is left out of {name}: {error}", stacklevel=1)
     return pa.concat_tables(parts)

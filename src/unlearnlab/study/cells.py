@@ -50,8 +50,6 @@ def cells_of(document: Document, folder: Path) -> list[Cell]:
 def _cell(document: Document, folder: Path, values: dict[str, Any]) -> Cell:
     label = ", ".join(f"{key}={_text(value)}" for key, value in values.items())
     document = document | {"sweep": None}
-    if "methods" not in document and any(key.startswith("methods.") for key in values):
-        document["methods"] = [method.kind for method in Study.model_fields["methods"].default]
     for key, value in values.items():
         document = changed(document, key, value)
     try:

@@ -71,7 +71,8 @@ def _check_recovery(key: str, settings: Redacting, study: Study, source: Source)
 
 
 def _check_identities(study: Study, source: Source) -> None:
-    split, table = study.split.beside(source.held_out), not isinstance(study.data, SyntheticData)
+    split = study.split.beside(source.held_out)
+    table = not isinstance(study.data, SyntheticData)
     split.eligible(source.temperatures)
     counts = split.counts(len(source.temperatures))
     if study.audited and 2 * counts.forget < MIN_CANDIDATES:
@@ -94,13 +95,8 @@ def _check_identities(study: Study, source: Source) -> None:
             "not enough are left; lower split.forget"
         )
     one_row_each = source.rows == len(source.temperatures)
-    for attack in study.loss_mias.values():
-        unseen = counts.forget if attack.matched and not table else counts.test + source.held_out
-        if (attack.matched or one_row_each) and min(counts.forget, unseen) < 2:
-            raise InputError(
-                f"split.{'forget' if counts.forget < 2 else 'test'}: too few identities: loss_mia's folds need "
-                "2 forgotten and 2 unseen; raise that share, or use more identities"
-            )
+    for attack in study.seed_attacks:
+        attack.check(counts.forget, counts.test + source.held_out, not table, one_row_each)
 
 
 def _ends_of_ranges(key: str, method: Method) -> list[Method]:

@@ -1,9 +1,10 @@
 """How much a cell makes, by arithmetic, so that a study that is too large is refused before it is planned."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from unlearnlab._errors import InputError
+from unlearnlab.audit.attack import Attack
 from unlearnlab.audit.settings import Audit
 from unlearnlab.study.settings import TUNING_GOLDS, Study
 from unlearnlab.synthesis.settings import SyntheticData
@@ -13,12 +14,13 @@ MAX_ARTIFACTS = 500_000
 
 @dataclass(frozen=True)
 class Count:
-    """The artifacts of one part of a cell."""
+    """The artifacts of one part of a cell. The limit does not count models' answers, which `observed` gives."""
 
     splits: int = 0
     trained: int = 0
     unlearned: int = 0
     others: int = 0
+    observed: int = 0
 
     @property
     def artifacts(self) -> int:
@@ -27,7 +29,7 @@ class Count:
 
 def counts_of(study: Study) -> dict[str, Count]:
     """Each part of a cell, by the setting that sizes it. They add up to what the planner makes, and tuning's trials."""
-    return {"seeds": _repeats(study), "audit.models": _audit(study), "tune.trials": _tuning(study)}
+    return {"seeds": _seeds(study), "audit.models": _audit(study), "tune.trials": _tuning(study)}
 
 
 def check_count(studies: Iterable[Study]) -> None:
@@ -46,36 +48,50 @@ def _sisas(study: Study) -> int:
     return sum(method.kind == "sisa" for method in study.methods)
 
 
-def _attacked(study: Study) -> bool:
-    return any(method.attacked for method in study.methods)
+def _attacked(study: Study) -> int:
+    return sum(method.attacked for method in study.methods)
 
 
-def _repeats(study: Study) -> Count:
-    seeds, redaction = len(study.seed_list), study.redaction
+def _names(study: Study) -> int:
+    """Full, Gold, each method, and what each SISA starts from."""
+    return 2 + _sisas(study) + len(study.methods)
+
+
+def _answers(attacks: Sequence[Attack]) -> int:
+    return 1 + len({question for attack in attacks for question in attack.questions})
+
+
+def _seeds(study: Study) -> Count:
+    seeds = len(study.seed_list)
+    redaction = study.redaction
     shadows = max(study.shadows, redaction.attacks if redaction else 0) + bool(redaction or _attacked(study))
     trained = 2 + _sisas(study) + shadows + bool(redaction and redaction.remove)
-    attacks = (2 + _sisas(study) + len(study.methods)) * (len(study.loss_mias) + bool(study.shadows))
+    attacks = _names(study) * len(study.seed_attacks)
     data = 1 if not isinstance(study.data, SyntheticData) else 2 if study.data.fixed_dataset else 2 * seeds
     others = data + seeds * (attacks + bool(redaction)) + bool(study.shadows)
-    return Count(seeds, seeds * trained, seeds * (len(study.methods) + bool(redaction)), others)
+    observed = seeds * (_names(study) * _answers(study.seed_attacks) + _attacked(study))
+    return Count(seeds, seeds * trained, seeds * (len(study.methods) + bool(redaction)), others, observed)
 
 
 def _audit(study: Study) -> Count:
-    if not (kinds := {attack.kind for attack in study.audited}):
+    if not study.audited:
         return Count()
-    models, methods = (study.audit or Audit()).models, len(study.methods)
-    paired, distance = bool(kinds - {"distance"}), "distance" in kinds
+    models = (study.audit or Audit()).models
+    unpaired = study.comparisons(paired=False)
+    families = study.pairs + bool(unpaired)
     reserved = not isinstance(study.data, SyntheticData)  # a table's audit has a split of its own
-    trained = models * (1 + distance + (paired + distance) * (1 + _sisas(study))) + (reserved and _attacked(study))
-    attacks = (2 + _sisas(study) + methods) * (paired + bool(study.deciding) + distance)
-    attacks += (1 + methods) * ("two_model" in kinds)
-    return Count(reserved, trained, models * (paired + distance) * methods, attacks)
+    trained = models * (1 + bool(unpaired) + families * (1 + _sisas(study))) + (reserved and _attacked(study) > 0)
+    unlearned = models * families * len(study.methods)
+    attacks = _names(study) * (study.pairs + bool(study.deciding) + len(unpaired))
+    attacks += (1 + len(study.methods)) * len(study.comparisons(paired=True))
+    observed = models * (1 + bool(unpaired) + families * (_names(study) - 1)) * _answers(study.audited)
+    return Count(reserved, trained, unlearned, attacks, observed)
 
 
 def _tuning(study: Study) -> Count:
-    if not study.tune or not (tuned := [method for method in study.methods if method.searched()]):
+    if not (study.tune and study.tuned):
         return Count()
-    seeds, data = study.tune.seeds, study.data
-    drawn = seeds * (2 - data.fixed_dataset) if isinstance(data, SyntheticData) else 0
-    trained = seeds * (1 + TUNING_GOLDS + any(method.attacked for method in tuned))
-    return Count(seeds, trained, 0, drawn + len(tuned) * (1 + study.tune.trials))
+    seeds = study.tune.seeds
+    drawn = seeds * (2 - study.data.fixed_dataset) if isinstance(study.data, SyntheticData) else 0
+    trained = seeds * (1 + TUNING_GOLDS + any(method.attacked for method in study.tuned))
+    return Count(seeds, trained, 0, drawn + len(study.tuned) * (1 + study.tune.trials))

@@ -1,6 +1,6 @@
 """A study's peak memory, estimated from its settings and the shape of its data.
 
-Sizes are in bytes. Each term follows the arrays that the steps hold; benchmarks/memory.py compares the sum with
+Sizes are in bytes. Each term follows the arrays that the stages hold; benchmarks/memory.py compares the sum with
 measured peaks.
 """
 
@@ -11,26 +11,26 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
-
 from unlearnlab import _memory
 from unlearnlab._errors import InputError
 from unlearnlab.audit.settings import Audit
 from unlearnlab.methods.catalog import Chain
 from unlearnlab.methods.sisa import Sisa
-from unlearnlab.models.cnn import cnn
+from unlearnlab.models.cnn import parameter_count
 from unlearnlab.models.settings import Cnn, Mlp
+from unlearnlab.stages.data import POPULATION_ROWS
+from unlearnlab.stages.split_data import KEPT_SPLITS
+from unlearnlab.stages.stack import MAX_DATA_BYTES, MAX_WEIGHTS
+from unlearnlab.stages.stage import CUDA_BLOCK_SIZE
+from unlearnlab.stages.train import Train
 from unlearnlab.study.counts import counts_of
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Size
 from unlearnlab.synthesis.settings import SyntheticData
 
-COMMAND, WORKER = 0.9e9, 0.5e9  # the imports of the command with its Prefect server, and of one worker
+COMMAND = 0.9e9  # the imports of the command and of its Prefect server
+WORKER = 0.5e9
 _READING_BATCH = 256  # rows whose outputs are read at once, whatever batch_size is
-_FRESH_ROWS = 5_000  # the population that a synthetic split adds
-# What `tasks` lets a worker hold: a stack's models and weights, by device; a stack's data; and loaded splits.
-_STACK = {"cpu": (64, 2**19), "cuda": (1024, 2**26)}
-_STACK_DATA, _KEPT_SPLITS = 2**28, 4
 
 Needs = dict[str, float]  # by the remedy that would lessen each
 
@@ -58,7 +58,9 @@ def estimate(cells: Sequence[Load], workers: int) -> Needs:
     needs = max(peaks, key=lambda needs: sum(needs.values()))
     largest = max(cells, key=lambda cell: _stored(cell.size))
     needs[_less_data(largest)] = needs.get(_less_data(largest), 0) + 2 * _stored(largest.size)
-    planned = 5_000 * sum(count.artifacts for count in counts) + 1_000 * sum(map(_recorded_rows, cells))
+    planned = 5_000 * sum(count.artifacts + count.observed for count in counts) + 1_000 * sum(
+        map(_recorded_rows, cells)
+    )
     return needs | {"lower seeds, or use fewer cells": planned, "use a larger machine": COMMAND + workers * WORKER}
 
 
@@ -93,9 +95,9 @@ def _training(cell: Load, stacked: int, splits: int) -> Needs:
     """A worker that trains or unlearns a stack, and then reads its outputs."""
     study, size, rows = cell.study, cell.size, _rows(cell)
     weights, units, embedding = _network(cell)
-    most, most_weights = _STACK[cell.device]
-    models = max(1, min(stacked, most, most_weights // weights)) if isinstance(study.model, Mlp) else 1
-    held = min(splits, models, _STACK_DATA // (size.rows * _inputs(size)) + 1)
+    most = CUDA_BLOCK_SIZE if cell.device == "cuda" else Train.block_size
+    models = max(1, min(stacked, most, MAX_WEIGHTS[cell.device] // weights)) if isinstance(study.model, Mlp) else 1
+    held = min(splits, models, MAX_DATA_BYTES // (size.rows * _inputs(size)) + 1)
     sisas = [method for method in study.methods if isinstance(method, Sisa)]
     shards = max((each.shards for each in sisas), default=0)
     copies = max([9 * models, *(each.shards * (6 + 5 * each.slices) for each in sisas)])
@@ -117,8 +119,7 @@ def _training(cell: Load, stacked: int, splits: int) -> Needs:
 def _attacking(cell: Load, splits: int) -> Needs:
     """A worker that holds an audit's outputs: those of every model on every candidate's rows."""
     study, size = cell.study, cell.size
-    per_output = {"lira": 45, "rmia": 60, "two_model": 50 + 12 * size.classes, "distance": 10}
-    each = sum(per_output[attack.kind] for attack in study.audited)
+    each = sum(attack.bytes_per_output + attack.bytes_per_logit * size.classes for attack in study.audited)
     outputs = (study.audit or Audit()).models * (2 * study.split.forget * size.rows + 2_000)
     return {_less_data(cell): _data(cell, splits, 0), "lower audit.models or split.forget": each * outputs}
 
@@ -126,7 +127,7 @@ def _attacking(cell: Load, splits: int) -> Needs:
 def _data(cell: Load, splits: int, stacked: int) -> float:
     """The splits that a worker keeps, one that it is loading, and a stack's own copy of its inputs."""
     size, rows = cell.size, _rows(cell)
-    kept = min(splits, max(_KEPT_SPLITS, stacked) + 1)
+    kept = min(splits, max(KEPT_SPLITS, stacked) + 1)
     return rows * (kept * (_inputs(size) + 160) + stacked * (_inputs(size) + 16)) + 4 * _stored(size)
 
 
@@ -138,16 +139,14 @@ def _network(cell: Load) -> tuple[int, int, int]:
         weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(widths))
         return weights, 2 * sum(model.widths), widths[-2]
     if isinstance(model, Cnn) and size.image:
-        with torch.device("meta"):
-            weights = sum(each.numel() for each in cnn(size.image, size.classes).parameters())
-        return weights, 220 * math.prod(size.image[1:]), 128
+        return parameter_count(size.image, size.classes), 220 * math.prod(size.image[1:]), 128
     return 1, 0, 0
 
 
 def _recorded_rows(cell: Load) -> float:
     """The rows that a cell adds to the record, which the report holds as objects."""
     study, size = cell.study, cell.size
-    metrics = 15 + 3 * len(study.loss_mias)
+    metrics = 15 + 3 * len(study.seed_attacks)
     exposures = len(study.deciding) * (2 * study.split.forget * size.identities + 400)
     ranked = size.rows if study.shadows or study.redaction else 0
     redacted = 3 * len(study.seed_list) * study.redaction.points if study.redaction else 0
@@ -156,7 +155,7 @@ def _recorded_rows(cell: Load) -> float:
 
 def _rows(cell: Load) -> float:
     if isinstance(cell.study.data, SyntheticData):  # with peers for the forget set
-        return cell.size.rows * (1 + cell.study.split.forget) + _FRESH_ROWS
+        return cell.size.rows * (1 + cell.study.split.forget) + POPULATION_ROWS
     return cell.size.rows
 
 

@@ -2,33 +2,66 @@
 
 from dataclasses import dataclass, field
 
+from unlearnlab.stages.keys import (
+    AnswersKey,
+    DataKey,
+    Key,
+    ModelKey,
+    RankingKey,
+    ShadowKey,
+    SplitKey,
+    TruthKey,
+    TuningKey,
+)
+from unlearnlab.stages.machine import Machine
+from unlearnlab.stages.stage import Stage
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.cells import Cell
 from unlearnlab.study.document import Document
-from unlearnlab.study.machine import Machine
 from unlearnlab.study.memory import Load
-from unlearnlab.study.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Data:
     """The keys of one seed's data."""
 
-    fit: str | None
-    table: str
-    split: str
+    fit: TruthKey | None
+    table: DataKey
+    split: SplitKey
 
 
 @dataclass(frozen=True)
-class Repeat:
-    """One seed of the ordinary run. `models` and `mias` are by method, with Full and Gold among them."""
+class SeedModel:
+    """Full, Gold or a method's model for one seed, and what is measured on it."""
 
+    weights: ModelKey
+    answers: AnswersKey
+    scores: list[Key]  # one for each of the study's `seed_attacks`
+    shadow: ShadowKey | None  # the attack that the method stops on, if it does
+    stopping: Key | None  # what that attack says
+
+    @property
+    def keys(self) -> list[Key]:
+        return [self.weights, self.answers, *self.scores, *filter(None, [self.stopping])]
+
+
+@dataclass(frozen=True)
+class SeedPlan:
     seed: int
     data: Data
-    models: dict[str, str]
-    mias: dict[str, dict[str, str]]  # method → metric suffix → key
-    shadow_mias: dict[str, str]  # method → key
-    redaction: str | None
+    models: dict[str, SeedModel]  # by method, with Full and Gold among them
+    redaction: Key | None
+
+
+@dataclass
+class AuditResults:
+    membership: Key | None = None
+    utility: Key | None = None
+    comparisons: list[Key] = field(default_factory=list)
+
+    @property
+    def keys(self) -> list[Key]:
+        return [*filter(None, [self.utility, self.membership]), *self.comparisons]
 
 
 @dataclass(frozen=True)
@@ -36,16 +69,26 @@ class AuditPlan:
     data: Data
     models: int
     references: dict[str, str]  # method → the model that it started from
-    results: dict[str, dict[str, str]]  # method → step → key
+    results: dict[str, AuditResults]  # by method
 
 
 @dataclass(frozen=True)
 class CellPlan:
     cell: Cell
-    repeats: list[Repeat]
+    seeds: list[SeedPlan]
     audit: AuditPlan | None
-    tuned: dict[str, str]  # method → key
-    vulnerability: str | None  # of the first seed's Full
+    tuned: dict[str, TuningKey]  # by method
+    ranking: RankingKey | None  # of the first seed's Full
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a job is first needed, for the `stages` view and the names of Prefect's runs."""
+
+    cell: str
+    subject: str  # a method's name, for the most part
+    unit: str  # what `number` counts: seeds, audit models or tuning seeds
+    number: int | None
 
 
 @dataclass
@@ -54,12 +97,19 @@ class Plan:
     machine: Machine
     loads: list[Load] = field(default_factory=list)  # one for each cell
     cells: list[CellPlan] = field(default_factory=list)
-    recipes: dict[str, Recipe] = field(default_factory=dict)  # each after those that it needs
-    owner: dict[str, str] = field(default_factory=dict)  # key → the first cell that needs it
+    jobs: dict[Key, Stage[Key]] = field(default_factory=dict)  # each after those that it needs
+    places: dict[Key, Place] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.cells[0].cell.study.name
 
-    def missing(self, store: Store) -> set[str]:
-        return {key for key in self.recipes if not store.has(key)}
+    def missing(self, store: Store) -> set[Key]:
+        return {key for key in self.jobs if not store.has(key)}
+
+    def discard_damaged(self, store: Store) -> set[Key]:
+        """Read every file that seems to be there. An artifact that was altered loses its manifest, and is missing."""
+        damaged = {key for key in self.jobs if store.has(key) and not store.has(key, verify=True)}
+        for key in damaged:
+            store.delete(f"{key}.json")
+        return damaged

@@ -1,9 +1,11 @@
 """From a study to its plan."""
 
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +13,56 @@ import numpy as np
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
+from unlearnlab.audit.attack import Attack
 from unlearnlab.audit.settings import Audit
+from unlearnlab.methods.catalog import Chain
+from unlearnlab.methods.custom import Custom
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
-from unlearnlab.store.keys import digest_of
+from unlearnlab.stages.attack import (
+    LOGITS,
+    AttackModel,
+    CheckStoppingAttack,
+    Compare,
+    ExamineMembership,
+    MeasureUtility,
+    Observed,
+)
+from unlearnlab.stages.data import FitDistributions, LoadData, SampleIdentities, SplitIdentities
+from unlearnlab.stages.keys import Key, RankingKey, ShadowKey, SplitKey, TuningKey
+from unlearnlab.stages.machine import Machine
+from unlearnlab.stages.observe import Ask, Observe
+from unlearnlab.stages.on_models import OnModel, PlannedMethod, PlannedModel
+from unlearnlab.stages.redact import RankPoints, Redact, Redaction, TrainRemove
+from unlearnlab.stages.split_data import Members
+from unlearnlab.stages.stage import OutputKey, Stage
+from unlearnlab.stages.train import Train, TrainShadow
+from unlearnlab.stages.tune import Tune, TuneMethod
+from unlearnlab.stages.unlearn import TrainSisa, Unlearn, WithMethod
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
 from unlearnlab.study.counts import check_count
 from unlearnlab.study.document import Document
-from unlearnlab.study.machine import Machine
 from unlearnlab.study.memory import Load, check_memory
-from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, Repeat
-from unlearnlab.study.recipe import Recipe
-from unlearnlab.study.redaction import Redaction
-from unlearnlab.study.settings import FIRST_TUNING_SEED, TUNING_GOLDS, Tune
+from unlearnlab.study.plan import AuditPlan, AuditResults, CellPlan, Data, Place, Plan, SeedModel, SeedPlan
+from unlearnlab.study.settings import FIRST_TUNING_SEED, TUNING_GOLDS
 from unlearnlab.study.sources import Source, source_of
 from unlearnlab.synthesis.settings import SyntheticData
 
-# Whom a model trains on besides retain: "forget", "nobody", or a half of the audit's candidates.
-Members = str | dict[str, int]
+ModelJob = Train | WithMethod
+_version = lru_cache(version)
 
 
 def make_plan(document: Document, folder: Path, machine: Machine | None = None) -> Plan:
     """Every cell is counted and checked before any is planned. `machine` is where models will train, if not here."""
-    plan = Plan(document, machine or Machine.here())
-    cells, source = cells_of(document, folder), lru_cache(16)(source_of)
+    cells = cells_of(document, folder)
+    source = lru_cache(16)(source_of)
     check_count(cell.study for cell in cells)
+    plan = Plan(document, machine or Machine.here(cuda=any(cell.study.device != "cpu" for cell in cells)))
     for cell in cells:
         with _naming(cell):
             check(cell.study, source(cell.study.data))
-            device = plan.machine.settings(cell.study.device)["device"]
+            device = plan.machine.using(cell.study.device).device
             plan.loads.append(Load(cell.study, source(cell.study.data).size, device))
     check_memory(plan.loads)
     for cell in cells:
@@ -59,184 +81,220 @@ def _naming(cell: Cell) -> Iterator[None]:
 
 class _CellPlanner:
     def __init__(self, plan: Plan, cell: Cell, source: Source) -> None:
-        self._plan, self._cell, self._study, self._source = plan, cell, cell.study, source
-        self._first = cell.study.seed_list[0]
-        self._training = {"model": cell.study.model.content(), **plan.machine.settings(cell.study.device)}
-        self._given = {"model": cell.study.model.model_dump(mode="json")}
-        self._contents = {method.label: method.content() for method in cell.study.methods}
-        self._tuned = self._tuning(cell.study.tune) if cell.study.tune else {}
+        study = cell.study
+        self._plan = plan
+        self._cell = cell
+        self._study = study
+        self._source = source
+        self._first = study.seed_list[0]
+        self._model = PlannedModel(study.model, study.model.content(), plan.machine.using(study.device))
+        self._methods = {method.label: PlannedMethod(method, method.content()) for method in study.methods}
+        self._counted: tuple[str, int | None] = ("", None)  # the unit and number of the jobs that are being added
+        self._tuned = self._tuning(study.tune) if study.tune and study.tuned else {}
 
     def planned(self) -> CellPlan:
-        repeats = [self._repeat(seed) for seed in self._study.seed_list]
-        audit = self._audit() if self._study.audited else None
-        judges = self._judges(repeats[0].data.split, self._study.shadows)
+        seeds = [self._seed(seed) for seed in self._study.seed_list]
+        audit = self._audit(self._study.audit or Audit()) if self._study.audited else None
+        self._counted = ("seed", self._first)
+        full = self._train(seeds[0].data, derive(self._first, "full"), "forget")
+        judges = self._judges(full.split, self._study.shadows)
         if self._study.redaction and not judges:
-            judges = [self._shadow(repeats[0].data.split, 0)]
-        ranked = self._vulnerability(repeats[0].models["full"], judges) if judges else None
-        return CellPlan(self._cell, repeats, audit, self._tuned, ranked)
+            judges = [self._shadow(full.split, 0)]
+        return CellPlan(self._cell, seeds, audit, self._tuned, self._ranking(full, judges) if judges else None)
 
-    def _add(self, recipe: Recipe) -> str:
-        self._plan.recipes.setdefault(recipe.key, recipe)
-        self._plan.owner.setdefault(recipe.key, self._cell.label)
-        return recipe.key
+    def _add(self, job: Stage[OutputKey], subject: str) -> OutputKey:
+        if job.key not in self._plan.jobs:
+            self._plan.jobs[job.key] = job
+            self._plan.places[job.key] = Place(self._cell.label, subject, *self._counted)
+        return job.key
 
     def _data(self, seed: int, reserve: bool = False, tuning: bool = False) -> Data:
-        data, split = self._study.data, {"split": self._study.split.model_dump(), "seed": seed}
-        spec = data.model_dump(mode="json", exclude={"fixed_dataset"})
+        data = self._study.data
+        split = self._study.split
         if not isinstance(data, SyntheticData):
-            table = self._add(
-                Recipe("load", {"data": data.content(), "file": self._source.digest}, given={"data": spec})
-            )
-            split |= {"reserve": reserve, "spare": self._first if tuning else None}
-            return Data(None, table, self._add(Recipe("split", split, {"table": table})))
+            assert self._source.digest
+            table = self._add(LoadData(data, self._source.digest), data.path.name)
+            options: dict[str, Any] = {"spare": self._first} if tuning else {"test_of": self._test_of(seed)}
+            job = SplitIdentities(table, split, seed, reserve=reserve, **options)
+            return Data(None, table, self._add(job, "identities"))
         # Tuning draws other people, and from the same Gaussians where the evaluation has only one set.
         drawn = self._first if data.fixed_dataset else seed
-        fit = self._add(Recipe("fit", {"data": data.fit_settings(), "seed": drawn}, given={"data": spec}))
-        table = self._add(Recipe("sample", {"data": spec, "seed": seed if tuning else drawn}, {"fit": fit}))
-        return Data(fit, table, self._add(Recipe("split", split | {"data": spec}, {"table": table, "fit": fit})))
+        fit = self._add(FitDistributions(data, drawn), "distributions")
+        table = self._add(SampleIdentities(fit, data, seed if tuning else drawn), "identities")
+        return Data(fit, table, self._add(SplitIdentities(table, split, seed, fit, data), "identities"))
 
-    def _model(self, data: Data, seed: int, members: Members, audited: bool = False) -> Recipe:
-        settings = self._training | {"seed": seed, "members": members, "audited": audited}
-        return Recipe("train", settings, {"split": data.split}, self._given, digest_of(self._training))
+    def _test_of(self, seed: int) -> int | None:
+        """Tuning on real data must see no test identity, so every seed then has the first one's test set."""
+        return self._first if self._study.tuned and seed != self._first and not self._source.held_out else None
 
-    def _shadow(self, split: str, number: int) -> str:
+    def _train(self, data: Data, seed: int, members: Members, audited: bool = False) -> Train:
+        job = Train(self._model, data.split, seed, members, audited)
+        self._add(job, "gold" if members == "nobody" else "full")
+        return job
+
+    def _shadow(self, split: SplitKey, number: int) -> ShadowKey:
         """Attack 0 is the one that methods stop on. Those that judge are numbered from 1."""
-        seed = derive(self._plan.recipes[split].settings["seed"], "shadow", number)
-        settings = self._training | {"seed": seed, "members": {"shadow": seed}}
-        return self._add(Recipe("shadow", settings, {"split": split}, self._given, digest_of(self._training)))
+        seed = derive(self._plan.jobs[split].settings()["seed"], "shadow", number)
+        return self._add(TrainShadow(self._model, split, seed, {"shadow": seed}, _version("scikit-learn")), "shadows")
 
-    def _judges(self, split: str, count: int) -> list[str]:
+    def _judges(self, split: SplitKey, count: int) -> list[ShadowKey]:
         return [self._shadow(split, number) for number in range(1, count + 1)]
 
-    def _on_full(self, step: str, full: str, settings: dict[str, Any], **inputs: Any) -> str:
-        start = self._plan.recipes[full]
-        return self._add(Recipe(step, start.settings | settings, start.inputs | inputs | {"full": full}, self._given))
+    def _ranking(self, full: Train, shadows: list[ShadowKey]) -> RankingKey:
+        return self._add(RankPoints(*_model_of(full), full.key, shadows), "full")
 
-    def _vulnerability(self, full: str, shadows: list[str]) -> str:
-        return self._on_full("vulnerability", full, {}, shadows=shadows)
-
-    def _redaction(self, redaction: Redaction, data: Data, seed: int, full: str) -> str:
-        stop = self._shadow(data.split, 0)
-        inputs = {"vulnerability": self._vulnerability(full, [stop])}
+    def _redaction(self, redaction: Redaction, seed: int, full: Train) -> Key:
+        stop = self._shadow(full.split, 0)
+        points = (self._ranking(full, [stop]), redaction, seed)
+        remove = None
         if redaction.remove:
-            points = {"redaction": redaction.model_dump(include={"points", "choose"}), "choice": seed}
-            inputs["remove"] = self._on_full("remove", full, points | {"seed": derive(seed, "remove")}, **inputs)
-        version = redaction.method.redactor_version
-        settings = {"redaction": redaction.model_dump(), "choice": seed, "method_version": version}
-        judges = self._judges(data.split, redaction.attacks)
-        return self._on_full("redact", full, settings, shadow=stop, judges=judges, **inputs)
+            job = TrainRemove(self._model, full.split, derive(seed, "remove"), full.members, *points)
+            remove = self._add(job, "remove")
+        judges = self._judges(full.split, redaction.attacks)
+        return self._add(Redact(*_model_of(full), *points, full.key, stop, judges, remove), "points")
 
-    def _applying(self, method: Method, step: str, model: Recipe, inputs: dict[str, str]) -> Recipe:
-        """`method` on the data, members and seed of `model`."""
-        tuned = {"tuned": self._tuned[method.label]} if method.label in self._tuned else {}
-        content = self._contents[method.label]
-        given = self._given | {"method": method.model_dump(mode="json", exclude={"ranges"})}
-        stack = digest_of([model.stack, content, tuned])
-        return Recipe(step, model.settings | {"method": content}, model.inputs | inputs | tuned, given, stack)
-
-    def _family(self, full: Recipe) -> dict[str, str]:
+    def _family(self, full: Train) -> dict[str, ModelJob]:
         """Full, and what each method makes of it."""
-        models = {"full": self._add(full)}
+        family: dict[str, ModelJob] = {"full": full}
         for method in self._study.methods:
+            shared = (*_model_of(full), full.audited, self._methods[method.label], self._tuned.get(method.label))
             if isinstance(method, Sisa):
-                models[_reference(method)] = self._add(self._applying(method, "train_sisa", full, {}))
-            start = {"start": models[_reference(method)]}
-            start |= {"shadow": self._shadow(full.inputs["split"], 0)} if method.attacked else {}
-            models[method.label] = self._add(self._applying(method, "unlearn", full, start))
-        return models
+                family[_reference(method)] = TrainSisa(*shared)
+            shadow = self._shadow(full.split, 0) if method.attacked else None
+            family[method.label] = Unlearn(*shared, family[_reference(method)].key, shadow)
+        for name, job in family.items():
+            self._add(job, name)
+        return family
 
-    def _repeat(self, seed: int) -> Repeat:
+    def _observed(self, name: str, models: Sequence[ModelJob], attacks: Sequence[Attack] = ()) -> Observed:
+        """The models' logits, and their answers to the questions of `attacks`."""
+        observed: Observed = defaultdict(list)
+        counted = self._counted
+        for number, model in enumerate(models):
+            self._counted = ("audit model", number) if model.audited else counted
+            shared = (*_model_of(model), model.key, model.audited)
+            observed[LOGITS].append(self._add(Observe(*shared, isinstance(model, WithMethod)), name))
+            for question in dict.fromkeys(question.name for attack in attacks for question in attack.questions):
+                observed[question].append(self._add(Ask(*shared, question, _rebuilds(model)), name))
+        self._counted = counted
+        return dict(observed)
+
+    def _seed(self, seed: int) -> SeedPlan:
+        self._counted = ("seed", seed)
         data = self._data(seed)
-        family = self._family(self._model(data, derive(seed, "full"), "forget"))
-        models = {
-            "full": family["full"],
-            "gold": self._add(self._model(data, derive(seed, "gold"), "nobody")),
-        } | family
+        full = self._train(data, derive(seed, "full"), "forget")
+        family = self._family(full)
+        jobs = {"full": full, "gold": self._train(data, derive(seed, "gold"), "nobody")} | family
+        models = {}
+        for name, job in jobs.items():
+            observed = self._observed(name, [job])
+            scores = []
+            for attack in self._study.seed_attacks:
+                answers = self._observed(name, [job], [attack]) if attack.questions else observed
+                shadows = self._judges(data.split, attack.shadows)
+                scores.append(self._add(AttackModel(data.split, answers, seed, attack, shadows), name))
+            stopping = None
+            if shadow := job.shadow if isinstance(job, Unlearn) else None:
+                before = self._observed("full", [full])
+                stopping = self._add(CheckStoppingAttack(data.split, observed, seed, before, shadow), name)
+            models[name] = SeedModel(job.key, observed[LOGITS][0], scores, shadow, stopping)
+        redaction = self._redaction(self._study.redaction, seed, full) if self._study.redaction else None
+        return SeedPlan(seed, data, models, redaction)
 
-        def attacked(model: str, attack: dict[str, Any]) -> str:
-            given = {"attack": attack, "seed": seed}
-            return self._add(Recipe("loss_mia", given, {"split": data.split, "model": model}, self._given))
-
-        attacks = {suffix: each.model_dump(exclude={"name"}) for suffix, each in self._study.loss_mias.items()}
-        mias = {name: {suffix: attacked(key, each) for suffix, each in attacks.items()} for name, key in models.items()}
-        inputs = {"split": data.split, "shadows": self._judges(data.split, self._study.shadows)}
-        judged = models.items() if inputs["shadows"] else ()
-        shadow_mias = {name: self._add(Recipe("shadow_mia", {}, inputs | {"model": key})) for name, key in judged}
-        asked = self._study.redaction
-        redaction = self._redaction(asked, data, seed, models["full"]) if asked else None
-        return Repeat(seed, data, models, mias, shadow_mias, redaction)
-
-    def _audit(self) -> AuditPlan:
-        audit, seed, data = self._study.audit or Audit(), self._first, self._data(self._first, reserve=True)
-        kinds = {attack.kind for attack in self._study.audited}
-
-        def models(role: str, members: Members | None = None) -> Iterator[Recipe]:
-            for i in range(audit.models):
-                yield self._model(data, derive(seed, role, i), members or {"model": i, "seed": seed}, audited=True)
-
-        def families(fulls: Iterator[Recipe]) -> dict[str, list[str]]:
-            each = [self._family(full) for full in fulls]
-            return {name: [family[name] for family in each] for name in each[0]}
-
-        def attack(name: str, step: str, settings: dict[str, Any], **inputs: list[str]) -> None:
-            recipe = Recipe(step, settings | {"seed": seed}, {"split": data.split, **inputs})
-            results.setdefault(name, {})[step] = self._add(recipe)
-
-        results: dict[str, dict[str, str]] = {"full": {}, "gold": {}}
+    def _audit(self, audit: Audit) -> AuditPlan:
+        seed = self._first
+        self._counted = ("", None)
+        data = self._data(seed, reserve=True)
+        deciding = self._study.deciding
         references = {method.label: _reference(method) for method in self._study.methods}
-        gold = [self._add(recipe) for recipe in models("audit gold", "nobody")]
-        paired = families(models("audit full")) | {"gold": gold} if kinds - {"distance"} else {}
-        deciding = sorted((each.model_dump() for each in self._study.deciding), key=lambda each: each["kind"])
-        for name, keys in paired.items():
-            attack(name, "utility", {"tolerance": audit.tolerance}, models=keys, gold=gold)
-            if deciding:
-                attack(name, "membership", {"attacks": deciding, "permutations": audit.permutations}, models=keys)
-            if "two_model" in kinds and (name == "gold" or name in references):  # Full to Gold is retraining
-                attack(name, "two_model", {}, before=paired[references.get(name, "full")], models=keys)
-        if "distance" in kinds:  # one forget set for all; Gold's row compares it with an independent Gold
-            other_gold = [self._add(recipe) for recipe in models("other gold", "nobody")]
-            for name, keys in (families(models("distance full", "forget")) | {"gold": other_gold}).items():
-                attack(name, "distance", {"resamples": audit.resamples}, models=keys, gold=gold)
-        return AuditPlan(data, audit.models, references, results)
+        results: dict[str, AuditResults] = defaultdict(AuditResults)
 
-    def _tuning(self, tune: Tune) -> dict[str, str]:
-        if not (methods := [method for method in self._study.methods if method.searched()]):
-            return {}
-        fulls, golds = [], []
-        for seed in self._tuning_seeds(tune.seeds):
+        def trained(role: str, members: Members | None = None) -> dict[str, list[ModelJob]]:
+            """By name: Gold's models, or else Full's and every method's."""
+            models: dict[str, list[ModelJob]] = defaultdict(list)
+            for i in range(audit.models):
+                self._counted = ("audit model", i)
+                job = self._train(data, derive(seed, role, i), members or {"model": i, "seed": seed}, audited=True)
+                for name, each in ({"gold": job} if members == "nobody" else self._family(job)).items():
+                    models[name].append(each)
+            self._counted = ("", None)
+            return models
+
+        def compare(attack: Attack, name: str, models: list[ModelJob], other: str, others: list[ModelJob]) -> None:
+            observed = self._observed(name, models, [attack])
+            job = Compare(data.split, observed, seed, attack, self._observed(other, others, [attack]), audit.resamples)
+            results[name].comparisons.append(self._add(job, f"{name} with {attack.kind}"))
+
+        gold = trained("audit gold", "nobody")["gold"]
+        golds = self._observed("gold", gold)
+        paired = trained("audit full") | {"gold": gold} if self._study.pairs else {}
+        for name, models in paired.items():
+            weights = [[model.key for model in each] for each in (models, gold)]
+            utility = MeasureUtility(
+                data.split, self._observed(name, models), seed, golds, weights[0], weights[1], audit.tolerance
+            )
+            results[name].utility = self._add(utility, f"{name} for its utility")
+            if deciding:
+                observed = self._observed(name, models, deciding)
+                job = ExamineMembership(data.split, observed, seed, [*deciding], audit.permutations)
+                results[name].membership = self._add(job, f"{name} with {', '.join(each.kind for each in deciding)}")
+            for attack in self._study.comparisons(paired=True):
+                if name == "gold" or name in references:  # from Full to Gold is retraining
+                    compare(attack, name, models, start := references.get(name, "full"), paired[start])
+        if attacks := self._study.comparisons(paired=False):  # Gold's row compares it with an independent Gold
+            other_gold = trained("other gold", "nobody")
+            for name, models in (trained("distance full", "forget") | other_gold).items():
+                for attack in attacks:
+                    compare(attack, name, models, "gold", gold)
+        return AuditPlan(data, audit.models, references, dict(results))
+
+    def _tuning(self, tune: Tune) -> dict[str, TuningKey]:
+        fulls = []
+        golds = []
+        for number, seed in enumerate(self._tuning_seeds(tune.seeds)):
+            self._counted = ("tuning seed", number)
             data = self._data(seed, tuning=True)
-            fulls.append(self._add(self._model(data, derive(seed, "full"), "forget")))
-            golds += [self._add(self._model(data, derive(seed, "gold", i), "nobody")) for i in range(TUNING_GOLDS)]
+            fulls.append(self._train(data, derive(seed, "full"), "forget"))
+            golds += [self._train(data, derive(seed, "gold", i), "nobody") for i in range(TUNING_GOLDS)]
+        self._counted = ("", None)
         tuned = {}
-        for method in methods:
-            ranges = {name: each.model_dump() for name, each in method.searched().items()}
-            search = {"method": self._contents[method.label], "ranges": ranges, **tune.model_dump()}
-            given = self._given | {"method": method.model_dump(mode="json", exclude={"ranges"})}
-            inputs = {"full": fulls, "gold": golds}
-            if method.attacked:
-                inputs["shadows"] = [self._shadow(self._plan.recipes[full].inputs["split"], 0) for full in fulls]
-            tuned[method.label] = self._add(Recipe("tune", self._training | search, inputs, given))
+        for method in self._study.tuned:
+            shadows = [self._shadow(full.split, 0) for full in fulls if method.attacked]
+            job = TuneMethod(fulls, golds, shadows, self._methods[method.label], method.searched(), tune)
+            tuned[method.label] = self._add(job, method.label)
         return tuned
 
     def _tuning_seeds(self, count: int) -> list[int]:
         """Seeds that no evaluation can have. On a table, their forget sets are none of the evaluation's."""
-        seeds, split, people = (
-            itertools.count(FIRST_TUNING_SEED),
-            self._study.split.beside(self._source.held_out),
-            self._source.temperatures,
-        )
+        seeds = itertools.count(FIRST_TUNING_SEED)
         if isinstance(self._study.data, SyntheticData):
             return list(itertools.islice(seeds, count))
+        split = self._study.split.beside(self._source.held_out)
 
-        def forgotten(seed: int, spare: int | None = None) -> bytes:
-            return np.flatnonzero(split.assign(people, seed, spare=spare) == "forget").tobytes()
+        def forgotten(seed: int, **options: Any) -> bytes:
+            return np.flatnonzero(split.assign(self._source.temperatures, seed, **options) == "forget").tobytes()
 
-        used = {forgotten(seed) for seed in self._study.seed_list}
-        unused = (seed for seed in itertools.islice(seeds, 100 * count) if forgotten(seed, self._first) not in used)
+        used = {forgotten(seed, test_of=self._test_of(seed)) for seed in self._study.seed_list}
+        tried = itertools.islice(seeds, 100 * count)
+        unused = (seed for seed in tried if forgotten(seed, spare=self._first) not in used)
         if len(found := list(itertools.islice(unused, count))) < count:
             raise InputError("tune: the evaluation uses nearly every forget set of this table; use fewer seeds")
         return found
 
 
+def _model_of(job: OnModel[Any]) -> tuple[PlannedModel, SplitKey, int, Members]:
+    return job.model, job.split, job.seed, job.members
+
+
 def _reference(method: Method) -> str:
     return f"{method.label}_full" if isinstance(method, Sisa) else "full"
+
+
+def _rebuilds(job: ModelJob) -> bool:
+    """Whether the model is sure to have the study's own architecture."""
+    if isinstance(job, Train):
+        return True
+    method = job.method.settings
+    return not any(
+        isinstance(step, Sisa | Custom) for step in (method.steps if isinstance(method, Chain) else [method])
+    )

@@ -2,22 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from unlearnlab._settings import Settings
-from unlearnlab.audit.settings import Attack, Audit, Lira, LossMia, Rmia, Shadow
+from unlearnlab.audit.attack import AuditAttack, Comparison, MembershipAttack, SeedAttack
+from unlearnlab.audit.catalog import ATTACKS, AnyAttack
+from unlearnlab.audit.lira import Lira
+from unlearnlab.audit.loss_mia import LossMia
+from unlearnlab.audit.settings import Audit
 from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.split import Split
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.finetune import Finetune
+from unlearnlab.methods.method import Method
 from unlearnlab.methods.neggrad import NegGrad
 from unlearnlab.methods.neggrad_plus import NegGradPlus
 from unlearnlab.models.settings import Mlp, Model
-from unlearnlab.study.redaction import Redaction
+from unlearnlab.stages.redact import Redaction
+from unlearnlab.stages.tune import Tune
 from unlearnlab.synthesis.settings import SyntheticData
 
 MAX_SEEDS = 10_000
@@ -28,12 +35,6 @@ CONTROLS = ("full", "gold")
 Seed = Annotated[int, Field(ge=0, lt=FIRST_TUNING_SEED)]
 
 
-class Tune(Settings):
-    trials: int = Field(20, ge=1, le=10_000, description="Trials for every method that has ranges.")
-    max_cost: float = Field(0.25, gt=0, description="The most rows that a method may process, over Gold's.")
-    seeds: int = Field(4, ge=1, le=64, description="Forget sets on which each trial is scored.")
-
-
 class Study(Settings):
     name: str = Field(min_length=1, max_length=200, description="Names the study in the record and in MLflow.")
     description: str = Field("", max_length=5_000, description="A sentence for the report.")
@@ -42,7 +43,7 @@ class Study(Settings):
     model: Model = Mlp()
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA where there is one.")
     methods: list[AnyMethod] = Field([Finetune(), NegGrad(), NegGradPlus()], max_length=200)
-    attacks: list[Attack] = Field([LossMia()], max_length=50)
+    attacks: list[AnyAttack] = Field([LossMia()], max_length=50)
     audit: Audit | None = Field(None, description="Sizes the audit. Given without an audit's attack, it runs lira.")
     tune: Tune | None = Field(None, description="Search each method's ranges before it is evaluated.")
     redaction: Redaction | None = Field(None, description="Class Clown on chosen points of Full.")
@@ -57,24 +58,44 @@ class Study(Settings):
     def seed_list(self) -> Sequence[int]:
         return range(self.seeds) if isinstance(self.seeds, int) else self.seeds
 
-    @property
-    def loss_mias(self) -> dict[str, LossMia]:
-        """Each loss_mia by the suffix of its metrics' names. The first has none."""
-        attacks = [attack for attack in self.attacks if isinstance(attack, LossMia)]
-        return {_suffix(attack) if place else "": attack for place, attack in enumerate(attacks)}
+    @cached_property
+    def seed_attacks(self) -> list[SeedAttack]:
+        return [attack for attack in self._in_order(self.attacks) if isinstance(attack, SeedAttack)]
 
-    @property
-    def audited(self) -> list[Attack]:
-        attacks: list[Attack] = [attack for attack in self.attacks if not isinstance(attack, LossMia | Shadow)]
-        return [Lira()] if self.audit and not attacks else attacks
+    @cached_property
+    def suffixes(self) -> list[str]:
+        """How the names of each seed attack's metrics end. The first of a kind has no suffix."""
+        kinds = [attack.kind for attack in self.seed_attacks]
+        return [f"_{each.variant}" * (each.kind in kinds[:place]) for place, each in enumerate(self.seed_attacks)]
 
     @property
     def shadows(self) -> int:
-        return sum(attack.models for attack in self.attacks if isinstance(attack, Shadow))
+        return max((attack.shadows for attack in self.seed_attacks), default=0)
+
+    @cached_property
+    def audited(self) -> list[AuditAttack]:
+        attacks = [attack for attack in self._in_order(self.attacks) if isinstance(attack, AuditAttack)]
+        return [Lira()] if self.audit and not attacks else attacks
 
     @property
-    def deciding(self) -> list[Lira | Rmia]:
-        return [attack for attack in self.audited if isinstance(attack, Lira | Rmia)]
+    def deciding(self) -> list[MembershipAttack]:
+        return [attack for attack in self.audited if isinstance(attack, MembershipAttack)]
+
+    def comparisons(self, paired: bool) -> list[Comparison]:
+        return [attack for attack in self.audited if isinstance(attack, Comparison) and attack.paired == paired]
+
+    @property
+    def pairs(self) -> bool:
+        """Whether the audit needs the models of the paired design."""
+        return bool(self.deciding or self.comparisons(paired=True))
+
+    @cached_property
+    def tuned(self) -> list[Method]:
+        return [method for method in self.methods if self.tune and method.searched()]
+
+    @staticmethod
+    def _in_order(attacks: list[AnyAttack]) -> list[AnyAttack]:
+        return sorted(attacks, key=lambda attack: list(ATTACKS).index(attack.kind))
 
     @field_validator("data", "model", mode="before")
     @classmethod
@@ -105,19 +126,16 @@ class Study(Settings):
         starts = [f"{method.label}_full" for method in self.methods if method.kind == "sisa"]
         if name := _repeated([*CONTROLS, "redaction", *starts, *(method.label for method in self.methods)]):
             raise ValueError(f"methods: the name {name!r} is taken; give the method another with `name:`")
-        later = [attack for attack in self.attacks if isinstance(attack, LossMia)][1:]
-        if name := _repeated([_suffix(attack) for attack in later]):
-            raise ValueError(f"attacks: two of loss_mia are both called {name[1:]!r}; give one a `name:`")
-        if name := _repeated([attack.kind for attack in self.attacks if not isinstance(attack, LossMia)]):
+        repeatable = {attack.kind for attack in self.seed_attacks if attack.variant is not None}
+        if name := _repeated([attack.kind for attack in self.attacks if attack.kind not in repeatable]):
             raise ValueError(f"attacks: {name} is listed twice; keep one")
+        for kind in repeatable:
+            own = [suffix for each, suffix in zip(self.seed_attacks, self.suffixes, strict=True) if each.kind == kind]
+            if name := _repeated(own):
+                raise ValueError(f"attacks: two of {kind} are both called {name[1:]!r}; give one a `name:`")
         if isinstance(self.seeds, list) and (name := _repeated([str(seed) for seed in self.seeds])):
             raise ValueError(f"seeds: {name} is listed twice, which would narrow the intervals; keep one")
         return self
-
-
-def _suffix(attack: LossMia) -> str:
-    features = [] if attack.matched and attack.features == ["loss"] else attack.features
-    return "_" + (attack.name or "_".join([*(["matched"] if attack.matched else []), *features]))
 
 
 def _repeated(names: list[str]) -> str | None:

@@ -5,17 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.images.files import files_of
-from unlearnlab.data.images.reading import choose
 from unlearnlab.data.images.settings import ImageData
-from unlearnlab.data.tables.formats import bytes_of
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.data.tables.table import MAX_CLASSES, read_table
-from unlearnlab.store.keys import digest, digest_of
+from unlearnlab.stages.data import digest_of_files
 from unlearnlab.synthesis.settings import SyntheticData
 
 MAX_ROWS = 20_000_000
@@ -47,9 +42,9 @@ class Source:
 
 def source_of(data: SyntheticData | TableData | ImageData) -> Source:
     if isinstance(data, ImageData):
-        return _images(data, digest_of_images(data))
+        return _images(data, digest_of_files(data))
     if isinstance(data, TableData):
-        return _table(data, digest(bytes_of(data)))
+        return _table(data, digest_of_files(data))
     _check_rows(rows := data.most_rows, "use fewer identities or rows. `unlearnlab generate` can write more")
     temperatures, texts = data.temperatures(), sum(column.kind == "categorical" for column in data.columns)
     numbers, features = len(data.columns) - texts, len(data.latent_names)
@@ -65,6 +60,10 @@ def _check_rows(rows: int, fix: str) -> None:
 
 @lru_cache(maxsize=16)
 def _table(data: TableData, file_digest: str) -> Source:
+    import pyarrow.compute as pc
+
+    from unlearnlab.data.tables.table import read_table  # the readers are slow to import
+
     table = read_table(data)
     _check_rows(rows := len(table.label), "take a sample of its people")
     people = rows if table.identity is None else pc.count_distinct(table.identity).as_py()
@@ -77,19 +76,11 @@ def _table(data: TableData, file_digest: str) -> Source:
     return Source(np.full(people, np.nan), rows, size, file_digest)
 
 
-def digest_of_images(data: ImageData) -> str:
-    """In a folder, a file's place counts too, since it gives the class."""
-    return digest_of(
-        [
-            [key, file.relative_to(path).as_posix(), digest(file.read_bytes())]
-            for key, path in data.paths.items()
-            for file in files_of(key, path)
-        ]
-    )
-
-
 @lru_cache(maxsize=16)
 def _images(data: ImageData, files_digest: str) -> Source:
+    from unlearnlab.data.images.reading import choose
+    from unlearnlab.data.tables.table import MAX_CLASSES
+
     training, *tests = choose(data)
     held_out = sum(len(set(test.identities)) for test in tests)
     _check_rows(rows := sum(len(each.rows) for each in (training, *tests)), "lower data.limit")

@@ -3,23 +3,24 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
+from unlearnlab._files import PARTIAL
+from unlearnlab.stages import NAMES
 from unlearnlab.store import record
-from unlearnlab.store.artifacts import DamagedError, File, Store
-from unlearnlab.study.recipe import STEPS, Recipe
+from unlearnlab.store.artifacts import DamagedError, File, Store, keys_in
+from unlearnlab.store.keys import digest_of
 
 # The store's folder may hold other things too. Only names of these forms, in these folders, are its own.
-_FOLDERS = (*dict.fromkeys(stage for stage, _ in STEPS.values()), "block", "record")
+_FOLDERS = (*NAMES, "block", "record")
 _KEY = r"\w+/[0-9a-f]{32}|record/[\w.-]+@\d{8}T\d{12}-[0-9a-f]{6}"
 _NAME = re.compile(rf"({_KEY})(?:\.json|\+[0-9a-f]{{8}}\..+)")
-_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial$")
 
 
 @dataclass
-class Holder:
+class StoredStudy:
     """A study that has left a record."""
 
     slug: str
@@ -30,23 +31,24 @@ class Holder:
     uses: set[str] = field(default_factory=set)
 
 
-class Holdings:
+class Inventory:
     def __init__(self, store: Store) -> None:
         self.store = store
         # By key, with the manifest first. A partial file stands alone, under its own path.
         self.files: dict[str, list[File]] = defaultdict(list)
         for file in (file for folder in _FOLDERS for file in store.files(folder)):
-            if found := _NAME.fullmatch(name := _PARTIAL.sub("", file.path)):
+            if found := _NAME.fullmatch(name := PARTIAL.sub("", file.path)):
                 own = self.files[found[1] if name == file.path else file.path]
                 own.insert(len(own) if "+" in file.path else 0, file)
         self.files = dict(self.files)
-        self.studies: dict[str, Holder] = {}  # by slug
+        self.studies: dict[str, StoredStudy] = {}  # by slug
         for key in sorted(key for key in self.files if key.startswith("record/")):
             self._add_run(key)
         self._users: dict[str, set[str]] = defaultdict(set)
         for study in self.studies.values():
             for key in study.uses:
                 self._users[key].add(study.slug)
+        self._by_digest = {key.partition("/")[2]: key for key in self._users}
         self._blocks = {key: self._recipes_in(key) for key in self.files if key.startswith("block/")}
         for key, recipes in self._blocks.items():  # a block is of use to a study that has all of its recipes
             self._users[key] = set.intersection(*map(self.users, recipes)) if recipes else set()
@@ -59,7 +61,7 @@ class Holdings:
     def size(self, keys: Iterable[str]) -> int:
         return sum(file.size for key in keys for file in self.files.get(key, ()))
 
-    def own(self, study: Holder) -> set[str]:
+    def own(self, study: StoredStudy) -> set[str]:
         """The artifacts that no other study uses."""
         return {key for key in study.uses if key in self.files and len(self.users(key)) == 1}
 
@@ -75,7 +77,7 @@ class Holdings:
 
     def _add_run(self, key: str) -> None:
         slug = key.removeprefix("record/").partition("@")[0]
-        study = self.studies.setdefault(slug, Holder(slug, slug))
+        study = self.studies.setdefault(slug, StoredStudy(slug, slug))
         if self.files[key][0].path != f"{key}.json":
             study.remains.append(key)
             return
@@ -87,14 +89,16 @@ class Holdings:
             study.damaged.append(key)
 
     def _recipes_in(self, block: str) -> list[str]:
+        """Format 1 kept its lists of jobs. Today one lasts only while a child flow needs it."""
         try:
-            return [Recipe(**each).key for each in json.loads(self.store.read(block, "recipes.json"))]
+            recipes = json.loads(self.store.read(block, "recipes.json"))
         except DamagedError:
             return []
+        named = ({"version": 1} | {key: each[key] for key in ("step", "settings", "inputs")} for each in recipes)
+        return [self._by_digest.get(digest_of(recipe), "") for recipe in named]
 
     def _inputs_of(self, key: str) -> list[str]:
         try:
-            inputs: Mapping[str, object] = self.store.manifest(key).recipe.get("inputs", {})
+            return keys_in(self.store.manifest(key).recipe.get("inputs", {}))
         except DamagedError:
             return []
-        return Recipe("", {}, dict(inputs)).needs

@@ -10,28 +10,32 @@ from numpy.typing import NDArray
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.design import members_of
+from unlearnlab.audit.questions import Part
 from unlearnlab.audit.shadow import shadow_members
 from unlearnlab.data.dataset import codes_of, identities_of
 from unlearnlab.data.encode import Encoded, Encoder
 from unlearnlab.models.rows import Index
+from unlearnlab.stages.keys import DataKey, SplitKey
 from unlearnlab.store.artifacts import Store
 
-_RETAIN_PROBE = 1_000  # retain rows on which an audit's models keep their outputs
+KEPT_SPLITS = 4  # in a worker's memory
+_RETAIN_PROBE = 1_000  # retain rows on which an audit's models keep their answers
+
+# Whom a model trains on besides retain: "forget", "nobody", or {model, seed} for a half of the audit's candidates.
+# A shadow model has {shadow: seed}, and trains on a half of the pool alone.
+Members = str | dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SplitData:
     encoded: Encoded
     part: NDArray[np.str_]  # [rows]: retain, forget, validation, test, peers or population
     person: Index  # [rows]
     classes: list[str]
     number: Index  # [rows]: each row's place in its file, from 1
 
-    def rows(self, part: str) -> Index:
-        return self._rows[part]
-
     @cached_property
-    def _rows(self) -> dict[str, Index]:
+    def rows(self) -> dict[str, Index]:
         parts = ("retain", "forget", "validation", "test", "peers", "population")
         rows = {part: np.flatnonzero(self.part == part) for part in parts}
         return (
@@ -44,36 +48,35 @@ class Problem:
         )
 
     @cached_property
-    def candidate(self) -> Index:
-        """For each of the candidates' rows, which candidate it belongs to."""
-        return np.unique(self.person[self.rows("candidates")], return_inverse=True)[1]
+    def parts(self) -> dict[str, Part]:
+        """The parts on which models answer. Each numbers its own identities from 0."""
+        return {
+            part: Part(self.encoded.label[rows], np.unique(self.person[rows], return_inverse=True)[1])
+            for part, rows in self.rows.items()
+            if part not in ("retain", "pool")
+        }
 
     @property
     def candidates(self) -> int:
-        return int(self.candidate.max()) + 1
+        return int(self.parts["candidates"].identity.max(initial=-1)) + 1
 
-    @property
-    def unseen(self) -> str:
-        """The part that stands for people at large."""
-        return "population" if len(self.rows("population")) else "test"
-
-    def members(self, members: str | dict[str, int]) -> Index:
-        """The rows that a model trains on besides retain, and then has to forget; or all of a shadow model's."""
+    def members(self, members: Members) -> Index:
         if isinstance(members, str):
-            return self.rows("forget")[: None if members == "forget" else 0]
+            return self.rows["forget"][: None if members == "forget" else 0]
         if "shadow" in members:
-            pool = self.rows("pool")
+            pool = self.rows["pool"]
             return pool[shadow_members(self.person[pool], stream(members["shadow"], "half"))]
-        return self.rows("candidates")[members_of(self.candidates, **members)[self.candidate]]
+        return self.rows["candidates"][members_of(self.candidates, **members)[self.parts["candidates"].identity]]
 
     def named(self, rows: Index) -> dict[str, NDArray[Any]]:
         return {"identity": self.encoded.identity[rows], "label": np.array(self.classes)[self.encoded.label[rows]]}
 
 
-@lru_cache(maxsize=4)
-def problem_of(store: Store, split: str) -> Problem:
+@lru_cache(maxsize=KEPT_SPLITS)
+def load_split(store: Store, split: SplitKey) -> SplitData:
     manifest = store.manifest(split)
-    data, parts = store.table(manifest.facts["table"], "data.parquet"), store.table(split, "parts.parquet")
+    data = DataKey(manifest.facts["table"]).table(store)
+    parts = store.table(split, "parts.parquet")
     part = parts["part"].to_numpy().astype("<U10")[codes_of(data["identity"], parts["identity"].to_pylist())]
     if "fresh.parquet" in manifest.files:
         fresh = store.table(split, "fresh.parquet")
@@ -81,4 +84,4 @@ def problem_of(store: Store, split: str) -> Problem:
         part = np.concatenate([part, fresh["part"].to_numpy().astype("<U10")])
     encoder = Encoder.model_validate_json(store.read(split, "encoder.json"))
     number = data["row"].to_numpy() if "row" in data.column_names else np.arange(1, len(data) + 1)
-    return Problem(encoder.encode(data), part, identities_of(data)[1], encoder.classes, number)
+    return SplitData(encoder.encode(data), part, identities_of(data)[1], encoder.classes, number)

@@ -1,0 +1,120 @@
+"""What every attack is. Each is one of three kinds, by what it reads and where its numbers go."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from unlearnlab._settings import Settings
+from unlearnlab.audit.arrays import Bools
+from unlearnlab.audit.estimate import Estimate
+from unlearnlab.audit.evidence import Evidence, Scorer
+from unlearnlab.audit.questions import Answers, Question
+from unlearnlab.audit.shadow import ShadowAttack
+
+AS_GOLD = "Gold's"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The words that a report shows for one number."""
+
+    key: str  # a name in the `metrics` view, or attack_level_metric in the `audits` view
+    title: str
+    meaning: str
+    ideal: str
+    chance: float | None = None  # where a figure draws its reference line
+    column: str = ""  # its heading in the terminal, if the terminal shows it
+    further: bool = False  # whether it stays out of the main comparison
+
+
+class Attack(Settings):
+    citation: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when a change alters the attack's results
+
+    kind: str
+
+    @classmethod
+    def measures(cls) -> Sequence[Measure]:
+        raise NotImplementedError
+
+    @property
+    def questions(self) -> Sequence[type[Question]]:
+        return ()
+
+    def content(self) -> dict[str, Any]:
+        """What its results depend on."""
+        return self.keyed(mode="json", exclude={"name"}) | {"version": self.version}
+
+
+class SeedAttack(Attack):
+    """It attacks one model at a time, for each of a study's seeds. Its numbers go to the `metrics` view."""
+
+    @property
+    def shadows(self) -> int:
+        """How many shadow attacks it is given."""
+        return 0
+
+    @property
+    def variant(self) -> str | None:
+        """If a study may list its kind twice: how the names of its metrics end, when it is not the first."""
+        return None
+
+    def check(self, forgotten: int, tested: int, synthetic: bool, one_row_each: bool) -> None:
+        """Raise InputError if it cannot work with so many identities."""
+
+    def score(self, model: Answers, shadows: Sequence[ShadowAttack], seed: int) -> dict[str, float]:
+        raise NotImplementedError
+
+    def metrics(self, own: Mapping[str, float], gold: Mapping[str, float]) -> Mapping[str, float]:
+        """The numbers to record, from a model's scores and those of the same seed's Gold."""
+        return own
+
+
+class AuditAttack(Attack):
+    """It attacks the audit's many models together. Its numbers go to the `audits` view."""
+
+    bytes_per_output: ClassVar[int] = 60  # its peak memory for each model and row of a candidate
+    bytes_per_logit: ClassVar[int] = 0
+
+
+class MembershipAttack(AuditAttack):
+    """It scores each model and row, inside the permutation test that decides the verdict."""
+
+    two_sided: ClassVar[bool] = False  # whether an attacker may turn it round, so that a low AUC is a leak too
+
+    def scorer(self, evidence: Evidence) -> Scorer:
+        raise NotImplementedError
+
+    def blind_spot(self, models: int) -> str:
+        """What to add to `no_leak_found` if no other attack covers for it."""
+        return ""
+
+    @classmethod
+    def measures(cls) -> Sequence[Measure]:
+        kind = cls.model_fields["kind"].default
+        return [*detection(kind, "identity", "0.5", f"{kind} identity AUC"), *detection(kind, "row", "0.5")]
+
+
+class Comparison(AuditAttack):
+    """It compares a method's models with others, and decides no verdict."""
+
+    # If true, the models have the audit's paired design, and the others are those that they started from.
+    # If false, all models have one forget set, and the others are Gold models.
+    paired: ClassVar[bool]
+    table: ClassVar[str]  # the file name of its table in the report
+    caption: ClassVar[str]
+
+    def estimates(self, models: Answers, others: Answers, member: Bools, resamples: int, seed: int) -> list[Estimate]:
+        """`member` [models, candidates] is the paired design, and `resamples` the size of a bootstrap."""
+        raise NotImplementedError
+
+
+def detection(attack: str, level: str, ideal: str, column: str = "") -> tuple[Measure, Measure]:
+    """The two measures of a ROC curve."""
+    unit = "row" if level == "row" else "person"
+    ranks = f"The chance that {attack} ranks a forgotten {unit} above one that was never seen."
+    finds = f"The chance that {attack} finds a forgotten {unit}, at 1% false alarms."
+    return (
+        Measure(f"{attack}_{level}_auc", f"{attack} {level} AUC", ranks, ideal, 0.5, column),
+        Measure(f"{attack}_{level}_tpr_at_1pct_fpr", f"{attack} {level} TPR at 1%", finds, "0.01"),
+    )

@@ -1,0 +1,17 @@
+"""The stages of a study. Each is one class, and importing them imports neither torch nor Prefect."""
+
+from importlib import import_module
+
+from unlearnlab.stages.stage import STAGES
+
+__all__ = ["NAMES", "STAGES"]
+
+_MODULES = ("data", "train", "tune", "unlearn", "observe", "attack", "redact")  # in the order of the diagram
+
+
+def _names_in(module: str) -> list[str]:
+    path = import_module(f"{__name__}.{module}").__name__
+    return [stage.name for stage in STAGES.values() if stage.__module__ == path]
+
+
+NAMES = list(dict.fromkeys(name for module in _MODULES for name in _names_in(module)))

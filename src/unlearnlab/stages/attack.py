@@ -1,0 +1,192 @@
+"""The stages that attack. Each reads stored answers and calls a function of arrays, so none needs torch."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from unlearnlab.audit import design, verdict
+from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.attack import Comparison, MembershipAttack, SeedAttack
+from unlearnlab.audit.catalog import AnyAttack
+from unlearnlab.audit.estimate import Estimate
+from unlearnlab.audit.evidence import Evidence, Grouping
+from unlearnlab.audit.membership import examine
+from unlearnlab.audit.questions import PROBE_ROWS, Answers, Question
+from unlearnlab.audit.settings import Audit
+from unlearnlab.audit.zhao import tow
+from unlearnlab.stages.keys import AnswersKey, Key, ModelKey, ShadowKey, SplitKey
+from unlearnlab.stages.output import Output
+from unlearnlab.stages.split_data import load_split
+from unlearnlab.stages.stage import Stage
+from unlearnlab.store.artifacts import Store
+from unlearnlab.store.summary import Mean
+
+LOGITS = "logits"
+Observed = dict[str, list[AnswersKey]]  # by LOGITS or a question's name: each model's answers
+
+
+@dataclass(frozen=True, eq=False)
+class OnAnswers(Stage[Key]):
+    name = verb = "attack"
+
+    split: SplitKey
+    models: Observed
+    seed: int
+
+    def settings(self) -> dict[str, Any]:
+        return {"seed": self.seed}
+
+    def answers(self, store: Store, observed: Observed) -> Answers:
+        def read(model: int, question: type[Question] | None) -> Mapping[str, Floats]:
+            return observed[question.name if question else LOGITS][model].arrays(store)
+
+        return Answers(len(observed[LOGITS]), read, load_split(store, self.split).parts)
+
+    def member(self, store: Store) -> Bools:
+        """The audit's paired design: [models, candidates]."""
+        return design.membership(load_split(store, self.split).candidates, len(self.models[LOGITS]) // 2, self.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class AttackModel(OnAnswers):
+    """One attack on one seed's model."""
+
+    step = "attack_model"
+    block_size = 256
+
+    attack: AnyAttack
+    shadows: list[ShadowKey]
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"attack": self.attack.content()}
+
+    @property
+    def group(self) -> Hashable:
+        return self.attack.kind
+
+    def run(self, store: Store) -> Output:
+        assert isinstance(self.attack, SeedAttack)
+        shadows = [each.attack(store) for each in self.shadows]
+        return Output(self.attack.score(self.answers(store, self.models), shadows, self.seed))
+
+
+@dataclass(frozen=True, eq=False)
+class CheckStoppingAttack(OnAnswers):
+    """The share of forget rows that a method's own attack calls out, after the method and before it."""
+
+    step = "stopping_attack"
+    block_size = 256
+
+    before: Observed
+    shadow: ShadowKey
+
+    def run(self, store: Store) -> Output:
+        def called_out(observed: Observed) -> float:
+            answers = self.answers(store, observed)
+            return float(
+                np.mean(self.shadow.attack(store)(answers.of(0, "forget"), answers.parts["forget"].labels) < 0)
+            )
+
+        return Output({"redacted": called_out(self.models), "out_before": called_out(self.before)})
+
+
+@dataclass(frozen=True, eq=False)
+class ExamineMembership(OnAnswers):
+    """The permutation test that decides a verdict, over all of a study's membership attacks."""
+
+    step = "membership"
+
+    attacks: list[AnyAttack]
+    permutations: int
+
+    def settings(self) -> dict[str, Any]:
+        attacks = {attack.kind: attack.content() for attack in self.attacks}
+        return super().settings() | {"attacks": attacks, "permutations": self.permutations}
+
+    def run(self, store: Store) -> Output:
+        answers = self.answers(store, self.models)
+        candidate = answers.parts["candidates"].identity
+        population = answers.margins(answers.unseen, PROBE_ROWS)
+        evidence = Evidence(self.member(store), candidate, answers.margins("candidates"), population, answers)
+        attacks = [attack for attack in self.attacks if isinstance(attack, MembershipAttack)]
+        findings = examine(evidence, attacks, Audit(permutations=self.permutations), self.seed)
+        split = load_split(store, self.split)
+        names = np.empty(split.candidates, object)
+        names[candidate] = split.encoded.identity[split.rows["candidates"]]
+        return Output({"findings": asdict(findings), "names": names.tolist(), "rows": np.bincount(candidate).tolist()})
+
+
+@dataclass(frozen=True, eq=False)
+class Compare(OnAnswers):
+    step = "compare"
+
+    attack: AnyAttack
+    others: Observed
+    resamples: int
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"attack": self.attack.content(), "resamples": self.resamples}
+
+    def run(self, store: Store) -> Output:
+        assert isinstance(self.attack, Comparison)
+        models = self.answers(store, self.models)
+        others = self.answers(store, self.others)
+        return _estimates(self.attack.estimates(models, others, self.member(store), self.resamples, self.seed))
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureUtility(OnAnswers):
+    """Accuracy against Gold's, and the other measures that need no attack: cost, ToW and entanglement."""
+
+    step = "utility"
+
+    gold: Observed
+    weights: list[ModelKey]  # for their costs
+    gold_weights: list[ModelKey]
+    tolerance: float
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"tolerance": self.tolerance}
+
+    def run(self, store: Store) -> Output:
+        models = self.answers(store, self.models)
+        unseen = models.parts[models.unseen]
+        people = Grouping.of(unseen.identity)
+
+        def correct(answers: Answers) -> np.ndarray:  # [models, identities]
+            hits = (answers.of(model, answers.unseen).argmax(1) == unseen.labels for model in range(answers.models))
+            return np.stack([people.sums(each[people.order]).astype(np.int32) for each in hits])
+
+        gold = correct(self.answers(store, self.gold))
+        found = verdict.utility(correct(models), gold, people.sizes, Audit(tolerance=self.tolerance))
+        return _estimates([found.accuracy, found.difference, *self._over_models(store)], utility=found.utility)
+
+    def _over_models(self, store: Store) -> Iterator[Estimate]:
+        """Means over the audit's models. Their intervals are over pairs, and hold the people fixed."""
+        costs = zip(self.weights, self.gold_weights, strict=True)
+        measures = {
+            ("utility", "cost"): [
+                ours.facts(store)["processed"] / gold.facts(store)["processed"] for ours, gold in costs
+            ],
+            ("zhao", "tow"): list(map(tow, self._accuracies(store, self.models), self._accuracies(store, self.gold))),
+            ("zhao", "entanglement"): [each.facts(store)["entanglement"] for each in self.models[LOGITS]],
+        }
+        for (attack, metric), values in measures.items():
+            if None not in values:
+                mean = Mean.of(np.reshape(values, (-1, 2)).mean(1).tolist())
+                yield Estimate(attack, "row", metric, mean.value, mean.low, mean.high)
+
+    def _accuracies(self, store: Store, observed: Observed) -> Iterator[dict[str, float]]:
+        """Forget accuracy is on the candidates that the design gives each model, for Gold's models too."""
+        answers = self.answers(store, observed)
+        rows = answers.parts["candidates"]
+        for model, (key, member) in enumerate(zip(observed[LOGITS], self.member(store), strict=True)):
+            accuracy = key.facts(store)["accuracy"]
+            hits = answers.of(model, "candidates").argmax(1) == rows.labels
+            yield accuracy | {"forget": hits[member[rows.identity]].mean(), "test": accuracy[answers.unseen]}
+
+
+def _estimates(estimates: Iterable[Estimate], **others: str) -> Output:
+    return Output({"estimates": [asdict(estimate) for estimate in estimates], **others})

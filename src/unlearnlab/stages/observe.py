@@ -1,0 +1,154 @@
+"""The stages that put questions to models. Everything after them is a function of the arrays that they store."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+
+from unlearnlab.audit.questions import QUESTIONS, Embedding, Question
+from unlearnlab.audit.zhao import entanglement
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.stages.keys import ANSWERS, AnswersKey, ModelKey
+from unlearnlab.stages.on_models import OnModel
+from unlearnlab.stages.output import DIVERGED, Output
+from unlearnlab.stages.stack import Stack, in_stacks
+from unlearnlab.store.artifacts import Store
+
+_PARTS = ("forget", "peers", "test")
+_AUDITED_PARTS = (*_PARTS, "population", "retain_probe")
+
+
+@dataclass(frozen=True, eq=False)
+class Observation(OnModel[AnswersKey]):
+    name = verb = "observe"
+    block_size = 64
+
+    weights: ModelKey
+    audited: bool
+
+    def settings(self) -> dict[str, Any]:
+        return {}  # the model's key names them all
+
+    @property
+    def parts(self) -> Sequence[str]:
+        return _AUDITED_PARTS if self.audited else _PARTS
+
+    def given(self, store: Store) -> Output | None:
+        """The answers that came with the model, as they do if it cannot be rebuilt or was stored in format 1."""
+        raise NotImplementedError
+
+    @classmethod
+    def asked(cls, stack: Stack[Self], ensemble: Ensemble) -> list[Output]:
+        raise NotImplementedError
+
+    @classmethod
+    def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterator[Output]:
+        def work(stack: Stack[Self]) -> list[Output]:
+            return cls.asked(stack, stack.loaded([job.weights for job in stack.jobs]))
+
+        given = [job.given(store) for job in jobs]
+        asked = in_stacks(store, [job for job, output in zip(jobs, given, strict=True) if not output], work)
+        return (output or next(asked) for output in given)
+
+
+@dataclass(frozen=True, eq=False)
+class Observe(Observation):
+    """A model's logits and accuracies."""
+
+    step = "observe"
+
+    unlearned: bool  # if not, the entanglement of its retain and members is measured too
+
+    @property
+    def group(self) -> Hashable:
+        return super().group, self.unlearned
+
+    def given(self, store: Store) -> Output | None:
+        model = store.manifest(self.weights)
+        if ANSWERS not in model.files:
+            return None
+        facts = {name: model.facts[name] for name in ("accuracy", "entanglement")}
+        return Output(facts, {ANSWERS: store.read(self.weights, ANSWERS)})
+
+    @classmethod
+    def asked(cls, stack: Stack[Self], ensemble: Ensemble) -> list[Output]:
+        outputs = answered(stack, ensemble)
+        for i, value in () if stack.jobs[0].unlearned else _entanglements(stack, ensemble):
+            outputs[i].facts["entanglement"] = value
+        return outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Ask(Observation):
+    """A model's answers to a further question of some attack."""
+
+    step = "ask"
+
+    question: str
+    rebuilds: bool  # whether the model has the study's own architecture
+
+    def settings(self) -> dict[str, Any]:
+        return {"question": self.question, "version": QUESTIONS[self.question].version}
+
+    @property
+    def group(self) -> Hashable:
+        return super().group, self.question
+
+    def given(self, store: Store) -> Output | None:
+        if self.rebuilds:
+            return None
+        stored = AnswersKey(self.weights).arrays(store)
+        if f"{self.question}_forget" not in stored:
+            return Output(failure=f"it returns a module of its own, which cannot be asked for its {self.question}")
+        return _arrays({part: stored[f"{self.question}_{part}"] for part in self.parts})
+
+    @classmethod
+    def asked(cls, stack: Stack[Self], ensemble: Ensemble) -> list[Output]:
+        answers = _answers(QUESTIONS[stack.jobs[0].question], stack, ensemble, _AUDITED_PARTS)
+        return [_arrays({part: answers[part][i] for part in job.parts}) for i, job in enumerate(stack.jobs)]
+
+
+def answered(stack: Stack[Any], ensemble: Ensemble, at_once: bool = False) -> list[Output]:
+    """Each model's logits and accuracies. One that cannot be asked later gives its embeddings `at_once`."""
+    rows = {part: stack.rows(part) for part in (*_AUDITED_PARTS, "retain", "members")}
+    logits = {part: ensemble.logits(each) for part, each in rows.items()}
+    embeddings = _answers(Embedding, stack, ensemble, _PARTS) if at_once and not stack.jobs[0].audited else {}
+    outputs = []
+    for i, job in enumerate(stack.jobs):
+        if not all(np.isfinite(each[i]).all() for each in logits.values()):
+            outputs.append(Output(failure=DIVERGED))
+            continue
+        forget = "members" if rows["members"].sizes[i] else "forget"  # Gold is scored on the rows it never saw
+        scored = {"retain": "retain", "forget": forget, "test": "test", "population": "population"}
+        accuracy = {
+            name: float(np.mean(logits[part][i].argmax(1) == rows[part].labels[i]))
+            for name, part in scored.items()
+            if rows[part].sizes[i]
+        }
+        kept = {part: logits[part][i] for part in (_AUDITED_PARTS if job.audited else _PARTS)}
+        kept |= {f"{Embedding.name}_{part}": each[i] for part, each in embeddings.items()}
+        outputs.append(replace(_arrays(kept), facts={"accuracy": accuracy, "entanglement": None}))
+    return outputs
+
+
+def _answers(question: type[Question], stack: Stack[Any], ensemble: Ensemble, parts: Sequence[str]) -> dict[str, Any]:
+    return {part: question.ask(ensemble, stack.rows(part)) for part in parts}
+
+
+def _arrays(arrays: dict[str, Any]) -> Output:
+    return Output(
+        files={ANSWERS: safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in arrays.items()})}
+    )
+
+
+def _entanglements(stack: Stack[Any], ensemble: Ensemble) -> Iterable[tuple[int, float]]:
+    retain = stack.rows("retain")
+    members = stack.rows("members")
+    if not members.sizes.any():
+        return
+    sample = retain.sample(20_000, ensemble.streams("entanglement"))  # bounds the memory of a large table
+    for i, (kept, forgotten) in enumerate(zip(ensemble.embeddings(sample), ensemble.embeddings(members), strict=True)):
+        if len(forgotten) and np.isfinite(kept).all() and np.isfinite(forgotten).all():
+            yield i, entanglement(kept, forgotten, retained=int(retain.sizes[i]))

@@ -1,0 +1,182 @@
+"""The stage that tunes a method: Optuna searches its ranges for the settings that come closest to Gold."""
+
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+from scipy.special import softmax
+
+from unlearnlab._settings import Settings
+from unlearnlab.methods.method import Method, Range
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.stages.keys import Key, ShadowKey, TuningKey
+from unlearnlab.stages.on_models import PlannedMethod
+from unlearnlab.stages.output import DIVERGED, Output
+from unlearnlab.stages.stack import Stack, stacks
+from unlearnlab.stages.stage import Stage, put
+from unlearnlab.stages.train import Train
+from unlearnlab.stages.unlearn import resumed, sisa_full
+from unlearnlab.store.artifacts import Manifest, Store
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+
+_PARTS = ("forget", "retain_probe", "validation")  # never test
+_OPTUNA = "5.1.0"  # the version that format 1 pinned and did not name; a key names any other
+Probabilities = list[np.ndarray]  # for each part that has rows: [rows, classes]
+
+
+class Tune(Settings):
+    trials: int = Field(20, ge=1, le=10_000, description="Trials for every method that has ranges.")
+    max_cost: float = Field(0.25, gt=0, description="The most rows that a method may process, over Gold's.")
+    seeds: int = Field(4, ge=1, le=64, description="Forget sets on which each trial is scored.")
+
+
+@dataclass(frozen=True, eq=False)
+class TuneMethod(Stage[TuningKey]):
+    name = step = verb = "tune"
+    child_flow = "unlearn"
+
+    full: list[Train]  # one for each tuning seed
+    gold: list[Train]
+    shadows: list[ShadowKey]  # one for each Full, if the method stops on an attack
+    method: PlannedMethod
+    ranges: dict[str, Range]
+    tune: Tune
+
+    def settings(self) -> dict[str, Any]:
+        search = {"method": self.method.content, "ranges": {name: each.keyed() for name, each in self.ranges.items()}}
+        sampler = {} if version("optuna") == _OPTUNA else {"optuna": version("optuna")}
+        return self.full[0].model.keyed | self.full[0].model.revision | search | self.tune.keyed() | sampler
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.full[0].on_cuda
+
+    def run(self, store: Store) -> Output:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        judge = _Judge(store, self)
+        longest = self.tune.max_cost * self.full[0].model.settings.epochs
+        space = {name: _distribution(name, each, longest) for name, each in sorted(self.ranges.items())}
+        # The sampler is seeded and sees the same results again, so more trials replay the cached ones first.
+        search = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=6, multivariate=True))
+        trials: list[dict[str, Any]] = []
+        used: dict[str, list[str]] = {"trial_keys": judge.trials}  # for the record, since no plan can list them
+        for _ in range(self.tune.trials):
+            trial = search.ask(space)
+            chosen = {name: _plain(value, self.ranges[name]) for name, value in trial.params.items()}
+            result = judge.trial(chosen)
+            if result.failure and result.retry:
+                return Output(used, failure=result.failure, retry=True)
+            distance = result.facts.get("distance")
+            cost = result.facts.get("cost")
+            outcome = "diverged" if cost is None else "over_cost" if cost > self.tune.max_cost else "ok"
+            # Distances are at most 1, so any trial within the cap beats any beyond it, and those lean towards it.
+            search.tell(trial, {"ok": distance, "over_cost": 1 + (cost or 0), "diverged": 1e6}[outcome])
+            trials.append({"settings": chosen, "distance": distance, "cost": cost, "outcome": outcome})
+        best = trials[search.best_trial.number]
+        if best["outcome"] == "diverged":
+            return Output(used, failure="every tuning trial diverged; lower its ranges")
+        within = best["outcome"] == "ok"
+        best["outcome"] = "chosen" if within else "chosen_over_cost"
+        return Output({"chosen": best["settings"], "within_cost": within, "trials": trials} | used)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial(Stage[Key]):
+    """One setting's score. The search makes these as it goes."""
+
+    name = "tune"
+    step = "trial"
+
+    full: list[Train]
+    gold: list[Train]
+    shadows: list[ShadowKey]
+    method: PlannedMethod
+    chosen: dict[str, Any]
+
+    def settings(self) -> dict[str, Any]:
+        return self.full[0].model.revision | {"method": self.method.content, "chosen": self.chosen}
+
+
+def _distribution(name: str, values: Range, longest: float) -> "BaseDistribution":
+    from optuna import distributions
+
+    if values.choices is not None:
+        return distributions.CategoricalDistribution(range(len(values.choices)))
+    assert values.low is not None and values.high is not None
+    high = values.high
+    if name.rpartition(".")[2] == "epochs":  # spend no trial on more passes than the cap on cost could allow
+        high = max(values.low, min(high, longest))
+    if values.whole:
+        return distributions.IntDistribution(int(values.low), math.floor(high), values.log)
+    return distributions.FloatDistribution(values.low, high, values.log)
+
+
+def _plain(value: Any, values: Range) -> Any:
+    """Four digits, so that the settings in a report are exactly those that ran."""
+    if values.choices is not None:
+        return values.choices[value]
+    assert values.low is not None and values.high is not None
+    return min(max(float(f"{value:.4g}"), values.low), values.high) if isinstance(value, float) else value
+
+
+class _Judge:
+    """Scores settings on the tuning seeds' Full models, against the mean output of their Gold models."""
+
+    def __init__(self, store: Store, job: TuneMethod) -> None:
+        self.trials: list[str] = []
+        self._store = store
+        self._job = job
+        self._method = job.method.ready(store)
+        self._attacks = {full.key: shadow.attack(store) for full, shadow in zip(job.full, job.shadows, strict=False)}
+        self._gold: dict[str, list[Probabilities]] = {}  # by split
+        self._gold_rows = {gold.split: gold.key.facts(store)["processed"] for gold in job.gold}
+        for stack in stacks(store, job.gold):
+            found = _probabilities(stack, stack.loaded([gold.key for gold in stack.jobs]))
+            for gold, each in zip(stack.jobs, found, strict=True):
+                self._gold.setdefault(gold.split, []).append(each)
+
+    def trial(self, chosen: dict[str, Any]) -> Manifest:
+        trial = _Trial(self._job.full, self._job.gold, self._job.shadows, self._job.method, chosen)
+        if trial.key not in self.trials:
+            self.trials.append(trial.key)
+        if not self._store.has(trial.key):
+            try:
+                output = self._scored(self._method.with_settings(chosen))
+            except (Exception, SystemExit) as error:
+                output = Output.raised(error)
+            put(self._store, trial, output, 0)
+        return self._store.manifest(trial.key)
+
+    def _scored(self, method: Method) -> Output:
+        """The total variation from Gold's mean probabilities, averaged over rows, then parts, then seeds."""
+        distances = []
+        costs = []
+        for stack in stacks(self._store, self._job.full, alone=not method.stacks):
+            fulls = [full.key for full in stack.jobs]
+            ensemble = sisa_full(method, stack) if isinstance(method, Sisa) else resumed(stack, fulls)
+            ensemble.processed[:] = 0
+            method.unlearn(ensemble, stack.request([self._attacks[full] for full in fulls if self._attacks]))
+            processed = ensemble.processed.tolist()
+            for full, rows, ours in zip(stack.jobs, processed, _probabilities(stack, ensemble), strict=True):
+                gold = (np.mean(part, axis=0) for part in zip(*self._gold[full.split], strict=True))
+                distances.append(np.mean([abs(p - q).sum(1).mean() / 2 for p, q in zip(ours, gold, strict=True)]))
+                # No setting changes what a shadow model costs, so the cap leaves that out.
+                shadow = self._attacks[full.key].processed if self._attacks else 0
+                costs.append((rows - shadow) / self._gold_rows[full.split])
+        if not np.isfinite(distances).all():
+            return Output(failure=DIVERGED)
+        return Output({"distance": float(np.mean(distances)), "cost": float(np.mean(costs))})
+
+
+def _probabilities(stack: Stack[Train], ensemble: Ensemble) -> list[Probabilities]:
+    per_model = zip(*(ensemble.logits(stack.rows(part)) for part in _PARTS), strict=True)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return [[softmax(logits, axis=1) for logits in parts if len(logits)] for parts in per_model]

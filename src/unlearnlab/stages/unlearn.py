@@ -1,0 +1,104 @@
+"""The stages that apply a method: unlearning, and the training that SISA needs first."""
+
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from unlearnlab._seeds import derive
+from unlearnlab.methods.method import Method
+from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.stages.keys import ModelKey, ShadowKey, TuningKey
+from unlearnlab.stages.observe import answered
+from unlearnlab.stages.on_models import OnModel, PlannedMethod
+from unlearnlab.stages.output import Output
+from unlearnlab.stages.stack import Stack, in_stacks
+from unlearnlab.store.artifacts import Store
+
+
+@dataclass(frozen=True, eq=False)
+class WithMethod(OnModel[ModelKey]):
+    audited: bool
+    method: PlannedMethod
+    tuned: TuningKey | None
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | self.model.revision | {"audited": self.audited, "method": self.method.content}
+
+    @property
+    def group(self) -> Hashable:
+        return super().group, self.method.digest, self.tuned
+
+
+@dataclass(frozen=True, eq=False)
+class TrainSisa(WithMethod):
+    """The sharded model that SISA unlearns from, in place of Full."""
+
+    name = verb = child_flow = "train"
+    step = "train_sisa"
+    block_size = 32
+
+    @classmethod
+    def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterable[Output]:
+        method = jobs[0].method.ready(store, jobs[0].tuned)
+        assert isinstance(method, Sisa)
+
+        def trained(stack: Stack[Self]) -> list[Output]:
+            began = time.perf_counter()
+            return _stored(stack, sisa_full(method, stack), began)
+
+        return in_stacks(store, jobs, trained, alone=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Unlearn(WithMethod):
+    name = step = verb = "unlearn"
+    block_size = 64
+
+    start: ModelKey
+    shadow: ShadowKey | None  # the attack that the method stops on
+
+    @classmethod
+    def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterable[Output]:
+        method = jobs[0].method.ready(store, jobs[0].tuned)
+
+        def unlearned(stack: Stack[Self]) -> list[Output]:
+            request = stack.request([job.shadow.attack(store) for job in stack.jobs if job.shadow])
+            began = time.perf_counter()
+            ensemble = resumed(stack, [job.start for job in stack.jobs], method)
+            method.unlearn(ensemble, request)
+            return _stored(stack, ensemble, began)
+
+        return in_stacks(store, jobs, unlearned, alone=not method.stacks)
+
+
+def sisa_full(method: Sisa, stack: Stack[Any]) -> Ensemble:
+    ensemble = stack.fresh()
+    method.train(ensemble, stack.request())
+    return ensemble
+
+
+def resumed(stack: Stack[Any], models: Sequence[ModelKey], method: Method | None = None) -> Ensemble:
+    """Stored models as `method` starts from them, with other random streams than they were trained with."""
+    seeds = [derive(seed, "unlearn") for seed in stack.seeds]
+    if not isinstance(method, Sisa):
+        return stack.loaded(models, seeds)
+    from unlearnlab.methods.committee import Committee, memory_of  # which imports torch
+
+    ensemble = Ensemble.fresh(stack.network, seeds, stack.device)
+    ensemble.become(Committee(stack.network, memory_of(*stack.states(models))).to(stack.device), stack.examples.classes)
+    return ensemble
+
+
+def _stored(stack: Stack[Any], ensemble: Ensemble, began: float) -> list[Output]:
+    """A method that returns a module of its own leaves one that weights cannot rebuild, so it answers at once."""
+    models = stack.stored(ensemble, began)
+    if ensemble.network is stack.network:
+        return models
+    return [
+        replace(
+            model, facts=model.facts | own.facts, files=model.files | own.files, failure=model.failure or own.failure
+        )
+        for model, own in zip(models, answered(stack, ensemble, at_once=True), strict=True)
+    ]

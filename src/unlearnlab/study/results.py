@@ -1,0 +1,231 @@
+"""From a finished plan's artifacts to its record."""
+
+import json
+import platform
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from unlearnlab.audit.findings import Findings
+from unlearnlab.audit.verdict import verdict
+from unlearnlab.audit.zhao import tow
+from unlearnlab.stages.keys import WEIGHTS, Key
+from unlearnlab.stages.unlearn import Unlearn
+from unlearnlab.store.artifacts import Store
+from unlearnlab.store.keys import digest_of
+from unlearnlab.store.record import SCHEMAS, CellRecord, Record, now, tables_from
+from unlearnlab.study.plan import AuditPlan, CellPlan, Plan, SeedPlan
+from unlearnlab.study.points import points
+from unlearnlab.synthesis.settings import SyntheticData
+
+_FINDINGS = TypeAdapter(Findings)
+_PACKAGES = ("unlearnlab", "torch", "numpy", "scipy", "pyarrow", "duckdb", "prefect", "mlflow", "optuna")
+
+
+def record_of(store: Store, plan: Plan, computed: Collection[Key]) -> Record:
+    """One cell at a time, so that only one cell's rows are ever Python objects."""
+    owned: dict[str, list[Key]] = defaultdict(list)  # an artifact that several cells share counts in the first
+    for key, place in plan.places.items():
+        owned[place.cell].append(key)
+    cells = []
+    parts = []
+    for cell in plan.cells:
+        results = _CellResults(store, plan, cell)
+        cells.append(results.record())
+        results.add_stages(owned[cell.cell.label], computed)
+        parts.append(tables_from(results.rows))
+    tables = {name: pa.concat_tables(part[name] for part in parts) for name in SCHEMAS}
+    versions = {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
+    devices = ", ".join(sorted({load.device for load in plan.loads}))
+    versions |= {"torch": plan.machine.torch, "numpy": plan.machine.numpy, "device": devices}
+    content = digest_of([plan.document, list(plan.jobs), tables["failures"].to_pylist()])
+    description = plan.cells[0].cell.study.description
+    return Record(plan.name, description, now(), content, versions, plan.document, cells, tables)
+
+
+class _CellResults:
+    def __init__(self, store: Store, plan: Plan, cell: CellPlan) -> None:
+        self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._store = store
+        self._plan = plan
+        self._cell = cell
+        self._study = cell.cell.study
+        self._manifest = cache(store.manifest)
+
+    def _add(self, table: str, **row: Any) -> None:
+        self.rows[table].append({"study": self._plan.name, "cell": self._cell.cell.label, **row})
+
+    def _facts(self, key: Key) -> dict[str, Any]:
+        return self._manifest(key).facts
+
+    def record(self) -> CellRecord:
+        cell = self._cell
+        data = cell.seeds[0].data
+        standing = self._standing()
+        for seed in cell.seeds:
+            fitted = self._facts(seed.data.fit) if seed.data.fit else {}
+            self._add("datasets", seed=seed.seed, **(fitted | self._facts(seed.data.table)))
+            for method in standing:
+                for metric, value in self._metrics(seed, method).items():
+                    self._add("metrics", seed=seed.seed, method=method, metric=metric, value=value)
+        for method in standing if cell.audit else ():
+            assert cell.audit
+            self._add_audit(cell.audit, method)
+        notes = [note for key in (data.fit, data.table) if key for note in self._facts(key)["notes"]]
+        notes += self._add_trials()
+        notes += self._remarks(standing)
+        notes += self._add_redactions() if standing else ()
+        axes, sample = points(data.table.table(self._store))
+        for point in sample:
+            self._add("points", **point)
+        truth = json.loads(self._store.read(data.fit, "truth.json")) if data.fit else None
+        settings = self._study.model_dump(mode="json", exclude={"sweep"})
+        return CellRecord(cell.cell.label, cell.cell.values, settings, self._methods(), axes, truth, notes)
+
+    def _standing(self) -> list[str]:
+        """The methods that never failed. A mean over the seeds that happened to survive would flatter one."""
+        failures = {}
+        for method in self._cell.seeds[0].models:
+            keys = [key for seed in self._cell.seeds for key in seed.models[method].keys]
+            keys += self._cell.audit.results[method].keys if self._cell.audit else ()
+            failures[method] = next((reason for key in keys if (reason := self._manifest(key).failure)), None)
+        broken = next((control for control in ("gold", "full") if failures[control]), None)
+        for method, reason in failures.items():
+            if broken and method != broken:
+                reason = f"its control {broken} failed"
+            if reason:
+                self._add("failures", method=method, reason=reason)
+        return [] if broken else [method for method, reason in failures.items() if not reason]
+
+    def _metrics(self, seed: SeedPlan, method: str) -> dict[str, float]:
+        model = seed.models[method]
+        gold = seed.models["gold"]
+        observed = self._facts(model.answers)
+        gold_rows = self._facts(gold.weights)["processed"]
+        metrics = {f"accuracy_{part}": value for part, value in observed["accuracy"].items()}
+        for attack, suffix, own, golds in zip(
+            self._study.seed_attacks, self._study.suffixes, model.scores, gold.scores, strict=True
+        ):
+            found = attack.metrics(self._facts(own), self._facts(golds))
+            metrics |= {name + suffix: value for name, value in found.items()}
+        if model.shadow and model.stopping:
+            metrics |= self._facts(model.stopping)
+            metrics["cost_of_attack"] = self._facts(model.shadow)["processed"] / gold_rows
+        metrics["tow"] = tow(observed["accuracy"], self._facts(gold.answers)["accuracy"])
+        if observed["entanglement"] is not None:
+            metrics["entanglement"] = observed["entanglement"]
+        trained = self._manifest(model.weights)
+        return metrics | {"cost": trained.facts["processed"] / gold_rows, "seconds": trained.seconds}
+
+    def _remarks(self, standing: list[str]) -> Iterator[str]:
+        seeds = self._cell.seeds
+        for method in standing:
+            models = [seed.models[method] for seed in seeds]
+            shares = [self._facts(model.stopping)["redacted"] if model.stopping else 1 for model in models]
+            if left := 1 - sum(shares) / len(shares):
+                yield f"{method} did not redact {left:.2%} of its points: its own attack still calls them in."
+            if unchanged := sum(self._unchanged(model.weights) for model in models):
+                where = "" if unchanged == len(seeds) else f" in {unchanged} of {len(seeds)} seeds"
+                yield f"{method} changed nothing{where}: every weight is as it was before."
+        if self._study.tuned and len(seeds) > 1 and not isinstance(self._study.data, SyntheticData):
+            yield "All seeds share one test set, which tuning never saw, so the intervals do not cover its choice."
+
+    def _unchanged(self, model: Key) -> bool:
+        job = self._plan.jobs[model]
+        return (
+            isinstance(job, Unlearn)
+            and self._manifest(model).files[WEIGHTS] == self._manifest(job.start).files[WEIGHTS]
+        )
+
+    def _add_redactions(self) -> list[str]:
+        """Returns notes."""
+        if (ranking := self._cell.ranking) and not self._manifest(ranking).failure:
+            for point in ranking.points(self._store).to_pylist():
+                self._add("vulnerable", **point)
+        if not (asked := self._study.redaction):
+            return []
+        done = {seed.seed: self._manifest(seed.redaction) for seed in self._cell.seeds if seed.redaction}
+        if reason := next((each.failure for each in done.values() if each.failure), None):
+            self._add("failures", method="redaction", reason=reason)
+            return []
+        for seed, each in done.items():
+            for row in each.facts["rows"]:
+                self._add("redactions", seed=seed, **row)
+        if (fewest := min(len(each.facts["rows"]) for each in done.values())) < asked.points:
+            return [f"The attack detects only {fewest:,} training points, fewer than redaction.points."]
+        return []
+
+    def _add_audit(self, audit: AuditPlan, method: str) -> None:
+        results = audit.results[method]
+        if results.membership and results.utility:
+            self._add_membership(
+                audit, method, self._facts(results.membership), self._facts(results.utility)["utility"]
+            )
+        for key in results.keys:
+            for estimate in self._facts(key).get("estimates", ()):
+                self._add("audits", method=method, **estimate)
+
+    def _add_membership(self, audit: AuditPlan, method: str, facts: dict[str, Any], utility: str) -> None:
+        findings = _FINDINGS.validate_python(facts["findings"])
+        for estimate in findings.estimates:
+            self._add("audits", method=method, **asdict(estimate))
+        self._add("audits", method=method, attack="verdict", level="all", metric="p_value", value=findings.p_value)
+        for curve in findings.curves:
+            for fpr, tpr in zip(curve.fpr, curve.tpr, strict=True):
+                self._add("curves", method=method, attack=curve.attack, level=curve.level, fpr=fpr, tpr=tpr)
+        for exposure in findings.exposures:
+            for name, rows, auc in zip(facts["names"], facts["rows"], exposure.auc, strict=True):
+                self._add("exposures", method=method, attack=exposure.attack, identity=name, rows=rows, auc=auc)
+        reference = audit.references.get(method, method if method in audit.references.values() else "full")
+        start = audit.results[reference].membership
+        assert start
+        before = _FINDINGS.validate_python(self._facts(start)["findings"])
+        judged = verdict(findings, before, len(facts["names"]), audit.models)
+        reason = judged.reason
+        blind_spots = [attack.blind_spot(audit.models) for attack in self._study.deciding]
+        if all(blind_spots) and judged.verdict == "no_leak_found" and method != "gold":
+            reason = " ".join([reason, *blind_spots])
+        if method == "gold" and judged.verdict == "leaks":
+            reason = "Gold saw no candidate, so this is the false alarm that 1 audit in 20 raises. " + reason
+        self._add(
+            "verdicts", method=method, reference=reference, verdict=judged.verdict, utility=utility, reason=reason
+        )
+
+    def _methods(self) -> dict[str, dict[str, Any]]:
+        """The settings that ran."""
+        left_out: dict[str, Any] = {"name": True, "ranges": True, "steps": {"__all__": {"name", "ranges"}}}
+        chosen = {name: key.chosen(self._store) for name, key in self._cell.tuned.items()}
+        return {
+            method.label: method.with_settings(chosen.get(method.label, {})).model_dump(mode="json", exclude=left_out)
+            for method in self._study.methods
+        }
+
+    def _add_trials(self) -> list[str]:
+        """Returns notes."""
+        tunings = {method: self._facts(key) for method, key in self._cell.tuned.items()}
+        for method, tuning in tunings.items():
+            for number, trial in enumerate(tuning.get("trials", ())):
+                self._add("trials", method=method, trial=number, **trial | {"settings": json.dumps(trial["settings"])})
+        return [
+            f"No trial of {method} kept within tune.max_cost, so its cheapest was taken."
+            for method, tuning in tunings.items()
+            if not tuning.get("within_cost", True)
+        ]
+
+    def add_stages(self, keys: list[Key], computed: Collection[Key]) -> None:
+        totals: dict[str, dict[str, float]] = defaultdict(lambda: {"computed": 0, "cached": 0, "seconds": 0.0})
+        for key in keys:
+            total = totals[self._plan.jobs[key].name]
+            total["computed" if key in computed else "cached"] += 1
+            total["seconds"] += self._manifest(key).seconds if key in computed else 0.0
+            trials = self._facts(key).get("trial_keys", ()) if key in self._cell.tuned.values() else ()
+            for used in (*trials, key):
+                self._add("artifacts", key=used)
+        for stage, total in totals.items():
+            self._add("stages", stage=stage, **total)

@@ -1,0 +1,15 @@
+from typing import Any
+
+from prefect import State
+
+from unlearnlab.stages.attack import AttackModel, CheckStoppingAttack, Compare, ExamineMembership, MeasureUtility
+from unlearnlab.tasks.blocks import Block
+from unlearnlab.tasks.stage_task import computed, stage_task
+
+
+@stage_task
+def attack(
+    block: Block[AttackModel | CheckStoppingAttack | ExamineMembership | Compare | MeasureUtility],
+) -> State[Any]:
+    """Attack the stored answers, and measure utility."""
+    return computed(block)

@@ -1,0 +1,13 @@
+from typing import Any
+
+from prefect import State
+
+from unlearnlab.stages.observe import Ask, Observe
+from unlearnlab.tasks.blocks import Block
+from unlearnlab.tasks.stage_task import computed, stage_task
+
+
+@stage_task
+def observe(block: Block[Observe | Ask]) -> State[Any]:
+    """Put the attacks' questions to models, and store the answers."""
+    return computed(block)

@@ -1,0 +1,14 @@
+from typing import Any
+
+from prefect import State
+
+from unlearnlab.stages.redact import Redact
+from unlearnlab.stages.unlearn import Unlearn
+from unlearnlab.tasks.blocks import Block
+from unlearnlab.tasks.stage_task import computed, stage_task
+
+
+@stage_task
+def unlearn_models(block: Block[Unlearn | Redact]) -> State[Any]:
+    """Apply a method to trained models."""
+    return computed(block)
