@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from unlearnlab import ErasureService
 from unlearnlab.store.home import Home
 
 PLANTED = SimpleNamespace(identity="zq-planted-7731", number=73519.40625, category="quokkaville")
@@ -59,3 +60,37 @@ def home(tmp_path, mlflow_folder, monkeypatch):
     (tmp_path / "home" / "mlflow" / "mlflow.db").write_bytes((mlflow_folder / "mlflow.db").read_bytes())
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     return tmp_path / "home"
+
+
+@pytest.fixture
+def start(settings, home, prefect_server, monkeypatch):
+    for name, value in prefect_server.items():
+        monkeypatch.setenv(name, value)
+    return lambda **keys: ErasureService.init(settings | keys, home=home)
+
+
+@pytest.fixture(scope="session")
+def people_in():
+    def names(service, part):
+        rows = service._vault.rows(service._vault.state().data).to_pydict()
+        return list(
+            dict.fromkeys(name for name, own in zip(rows["identity"], rows["part"], strict=True) if own == part)
+        )
+
+    return names
+
+
+@pytest.fixture(scope="session")
+def production():
+    def load(service):
+        import mlflow
+
+        mlflow.set_tracking_uri(service._home.tracking_uri)
+        mlflow.set_registry_uri(service._home.tracking_uri)
+        try:
+            return mlflow.pyfunc.load_model(f"models:/{service.name}@production")
+        finally:
+            mlflow.set_tracking_uri(None)
+            mlflow.set_registry_uri(None)
+
+    return load
