@@ -26,7 +26,7 @@ class BadTeacher(Descent, Method):
         retain = request.retain.sample(sizes, ensemble.streams("sample"))
         teachers = teacher_logits((ensemble, retain), (ensemble.untrained("bad teacher", required=()), request.forget))
         Trainer(ensemble, self).descend(
-            lambda batch: divergence(ensemble.forward(batch), teachers, batch, self.temperature),
+            lambda batch: divergence(ensemble.forward(batch), teachers, batch, self.temperature, ensemble.kernel),
             (retain + request.forget.untracked()).epochs(self.epochs, self.batch_size, ensemble.streams("batches")),
         )
         track_statistics(ensemble, request.retain, self.epochs, self)

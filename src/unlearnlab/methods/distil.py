@@ -3,7 +3,9 @@
 import numpy as np
 
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.kernel.calls import Kernel
 from unlearnlab.models.lazy import Tensor, torch
+from unlearnlab.models.losses import log_softmax, softmax
 from unlearnlab.models.rows import Batch, Rows
 
 
@@ -14,9 +16,9 @@ def teacher_logits(*teachers: tuple[Ensemble, Rows]) -> Tensor:  # [models, rows
     return torch.nn.utils.rnn.pad_sequence(joined, batch_first=True).to(teachers[0][0].weights.device)
 
 
-def divergence(logits: Tensor, teachers: Tensor, batch: Batch, temperature: float) -> Tensor:  # [models]
-    """T² · KL(teacher ‖ student) of the softened outputs."""
+def divergence(logits: Tensor, teachers: Tensor, batch: Batch, temperature: float, kernel: Kernel | None) -> Tensor:
+    """T² · KL(teacher ‖ student) of the softened outputs, for each model."""
     student = logits.mT / temperature
     teacher = batch.pick(teachers).mT / temperature
-    gap = teacher.log_softmax(1) - student.log_softmax(1)
-    return temperature**2 * batch.mean((teacher.softmax(1) * gap).sum(1))
+    gap = log_softmax(teacher, kernel) - log_softmax(student, kernel)
+    return temperature**2 * batch.mean((softmax(teacher, kernel) * gap).sum(1))

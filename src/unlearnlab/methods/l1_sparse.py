@@ -7,7 +7,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
-from unlearnlab.models.trainer import Trainer, cross_entropy
+from unlearnlab.models.trainer import Trainer
 
 
 class L1Sparse(Descent, Method):
@@ -25,7 +25,7 @@ class L1Sparse(Descent, Method):
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         def loss(batch: Batch) -> Tensor:
             strength = ensemble.weights.new_tensor(self.gamma * (1 - batch.progress))
-            return cross_entropy(ensemble.forward(batch), batch) + strength * ensemble.weights.abs().sum(1)
+            return ensemble.cross_entropy(batch) + strength * ensemble.weights.abs().sum(1)
 
         batches = request.retain.epochs(self.epochs, self.batch_size, ensemble.streams("batches"))
         Trainer(ensemble, self).descend(loss, batches)

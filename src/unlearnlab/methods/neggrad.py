@@ -5,7 +5,7 @@ from pydantic import Field
 from unlearnlab.methods.method import Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.optimizers import Descent
-from unlearnlab.models.trainer import Trainer, cross_entropy
+from unlearnlab.models.trainer import Trainer
 
 
 class NegGrad(Descent, Method):
@@ -27,7 +27,7 @@ class NegGrad(Descent, Method):
         watched = request.retain.sample(self.check_rows, ensemble.streams("watched"))
         floor = ensemble.accuracy(watched) - self.max_drop
         Trainer(ensemble, self).descend(
-            lambda batch: -cross_entropy(ensemble.forward(batch), batch),
+            lambda batch: -ensemble.cross_entropy(batch),
             request.forget.untracked().steps(self.steps, self.batch_size, ensemble.streams("forget")),
             stop=lambda moved: ensemble.accuracy(watched, among=moved) < floor,
         )

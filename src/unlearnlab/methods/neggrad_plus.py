@@ -7,7 +7,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
-from unlearnlab.models.trainer import Trainer, cross_entropy
+from unlearnlab.models.trainer import Trainer
 
 
 class NegGradPlus(Descent, Method):
@@ -24,8 +24,8 @@ class NegGradPlus(Descent, Method):
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         def loss(retain: Batch, forget: Batch) -> Tensor:
-            kept = cross_entropy(ensemble.forward(retain), retain)
-            forgotten = cross_entropy(ensemble.forward(forget), forget)
+            kept = ensemble.cross_entropy(retain)
+            forgotten = ensemble.cross_entropy(forget)
             return self.beta * kept - (1 - self.beta) * forgotten
 
         Trainer(ensemble, self).descend(

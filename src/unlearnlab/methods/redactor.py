@@ -14,7 +14,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch, Index, Rows
-from unlearnlab.models.trainer import Trainer, cross_entropy, fit
+from unlearnlab.models.trainer import Trainer, fit
 
 
 class Redacting(Descent):
@@ -109,7 +109,7 @@ class Redactor:
 
     def _loss(self, batch: Batch) -> Tensor:
         """In evaluation mode: a few rows of one class would upset BatchNorm's running statistics."""
-        return cross_entropy(self._model.forward(batch, training=False), batch)
+        return self._model.cross_entropy(batch, training=False)
 
     def _batch_for(self, points: Index, progress: float) -> Batch:
         labels, counts = np.unique(self._forget.labels[0][points], return_counts=True)

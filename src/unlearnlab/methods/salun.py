@@ -9,7 +9,7 @@ from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch
-from unlearnlab.models.trainer import cross_entropy, fit, gradient_of, track_statistics
+from unlearnlab.models.trainer import fit, gradient_of, track_statistics
 
 
 class SalUn(Descent, Method):
@@ -24,7 +24,7 @@ class SalUn(Descent, Method):
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         def summed_loss(batch: Batch) -> Tensor:
-            mean = cross_entropy(ensemble.forward(batch, training=False), batch)
+            mean = ensemble.cross_entropy(batch, training=False)
             return mean * mean.new_tensor(batch.count)
 
         gradient = torch.zeros_like(ensemble.weights)

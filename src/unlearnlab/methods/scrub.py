@@ -9,9 +9,10 @@ from unlearnlab.methods.distil import divergence, teacher_logits
 from unlearnlab.methods.method import STEPPING, Method, Range, Request, log_range
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import Tensor
+from unlearnlab.models.losses import cross_entropy
 from unlearnlab.models.optimizers import Descent
 from unlearnlab.models.rows import Batch, Rows
-from unlearnlab.models.trainer import Trainer, cross_entropy
+from unlearnlab.models.trainer import Trainer
 
 
 class Scrub(Descent, Method):
@@ -38,12 +39,12 @@ class Scrub(Descent, Method):
         on_retain = teacher_logits((ensemble, request.retain))
 
         def away(batch: Batch) -> Tensor:
-            return -divergence(ensemble.forward(batch), on_forget, batch, self.temperature)
+            return -divergence(ensemble.forward(batch), on_forget, batch, self.temperature, ensemble.kernel)
 
         def near(batch: Batch) -> Tensor:
             logits = ensemble.forward(batch)
-            distance = divergence(logits, on_retain, batch, self.temperature)
-            return self.gamma * cross_entropy(logits, batch) + self.alpha * distance
+            distance = divergence(logits, on_retain, batch, self.temperature, ensemble.kernel)
+            return self.gamma * cross_entropy(logits, batch, ensemble.kernel) + self.alpha * distance
 
         def one_pass(rows: Rows, part: str, epoch: int) -> Iterator[Batch]:
             for batch in rows.epochs(1, self.batch_size, ensemble.streams(part, epoch)):

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from unlearnlab.models.lazy import Tensor, torch
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Examples, Index, Rows
 from unlearnlab.models.settings import Training
-from unlearnlab.models.trainer import Trainer, cross_entropy
+from unlearnlab.models.trainer import fit
 
 Identities = NDArray[np.object_]
 
@@ -96,7 +96,7 @@ class Sisa(Method):
         return checkpoints
 
     def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, earlier: State | None) -> None:
-        from unlearnlab.methods.committee import Committee, checkpoint, scaled, stacked  # it imports torch
+        from unlearnlab.methods.committee import Committee, checkpoint, stacked  # it imports torch
 
         examples = request.retain.examples
         forgotten = None if earlier is None else examples.identity[request.forget.index[0]]
@@ -108,13 +108,9 @@ class Sisa(Method):
             numbers = [shard.number for shard in alike]
             seeds = [derive(seed, "shard", number, stage) for number in numbers]
             stack = Ensemble.of(request.network, states, seeds, str(examples.device))
-            scaler = mean[numbers][:, None], deviation[numbers][:, None]
-            batches = Rows.of(examples, [rows[shard.rows[stage]] for shard in alike]).epochs(
-                self.epochs(request.training), request.training.batch_size, stack.streams("batches")
-            )
-            Trainer(stack, request.training).descend(
-                lambda batch: cross_entropy(stack.forward(replace(batch, x=scaled(batch.x, *scaler))), batch), batches
-            )
+            own = Rows.of(examples, [rows[shard.rows[stage]] for shard in alike])
+            scaled = own.standardised(mean[numbers], deviation[numbers])
+            fit(stack, scaled, self.epochs(request.training), request.training)
             ensemble.processed += stack.processed.sum()
             return {shard: stack.state(place) for place, shard in enumerate(alike)}
 

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnlab._seeds import derive, stream
+from unlearnlab.models.kernel.calls import Kernel
 from unlearnlab.models.lazy import Module, Tensor, torch
 from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.losses import cross_entropy
 from unlearnlab.models.modules import state_of
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Batch, Index, Rows, Streams
@@ -42,6 +44,13 @@ class Ensemble:
 
     def __len__(self) -> int:
         return len(self.seeds)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The native kernel, if these are perceptrons on a CPU and it is in use. Otherwise torch computes."""
+        from unlearnlab.models.mlp import StackedMlp  # it imports torch
+
+        return self.network.kernel_for(self.weights) if isinstance(self.network, StackedMlp) else None
 
     def state(self, model: int) -> State:
         return _cloned(self.network.layout.views(self.weights[model].detach()) | self.buffers[model])
@@ -97,6 +106,15 @@ class Ensemble:
         self.processed += batch.count
         buffers = list(map(_cloned, self.buffers)) if batch.traceless else self.buffers
         return self.network.forward(self.weights, buffers, batch, self._noise if training else None)
+
+    def cross_entropy(self, batch: Batch, training: bool = True) -> Tensor:  # [models]
+        """Each model's mean loss on its rows of `batch`."""
+        from unlearnlab.models import fused  # it imports torch
+
+        if kernel := self.kernel:
+            self.processed += batch.count
+            return fused.cross_entropy(kernel, self.weights, batch)
+        return cross_entropy(self.forward(batch, training), batch)
 
     def predict(self, batch: Batch) -> Tensor:
         with torch.no_grad():

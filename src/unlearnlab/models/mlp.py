@@ -1,4 +1,4 @@
-"""Stacked ReLU perceptrons: one batched product per layer, with the backward pass written out."""
+"""Stacked ReLU perceptrons: in the kernel, or else one batched product per layer with the backward pass written out."""
 
 import itertools
 import math
@@ -11,6 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from unlearnlab._seeds import stream
+from unlearnlab.models import fused
+from unlearnlab.models.kernel.calls import Kernel
+from unlearnlab.models.kernel.choice import chosen_path
 from unlearnlab.models.layout import Layout
 from unlearnlab.models.network import State
 from unlearnlab.models.rows import Batch, Streams
@@ -27,6 +30,10 @@ class StackedMlp:
         for layer, (fan_in, fan_out) in enumerate(self._sizes):
             shapes |= {f"{2 * layer}.weight": (fan_out, fan_in), f"{2 * layer}.bias": (fan_out,)}
         self.layout = Layout(shapes)
+        self._kernel = Kernel(path, widths) if (path := chosen_path()) else None
+
+    def kernel_for(self, weights: Tensor) -> Kernel | None:
+        return self._kernel if weights.is_cpu else None
 
     def initial(self, seed: int, required: Collection[str] | None = None) -> State:
         """He initialisation, with zero biases."""
@@ -39,13 +46,19 @@ class StackedMlp:
         }
 
     def forward(self, weights: Tensor, buffers: Sequence[State], batch: Batch, noise: Streams | None) -> Tensor:
+        if kernel := self.kernel_for(weights):
+            return fused.logits(kernel, weights, batch)
         logits: Tensor = _Pass.apply(weights, batch.x, self)  # type: ignore[no-untyped-call]
         return logits.mT
 
     def embed(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        if kernel := self.kernel_for(weights):
+            return fused.embeddings(kernel, weights, batch)
         return self.activations(weights, batch.x)[-2].mT
 
     def squared_gradients(self, weights: Tensor, buffers: Sequence[State], batch: Batch) -> Tensor:
+        if kernel := self.kernel_for(weights):
+            return fused.squared_gradients(kernel, weights, batch)
         *inputs, logits = self.activations(weights, batch.x)
         truth = nn.functional.one_hot(batch.y, logits.shape[1]).mT
         return self.backward(weights, inputs, (logits.softmax(1) - truth) * (batch.share > 0)[:, None], True)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from unlearnlab._settings import Settings
+from unlearnlab.models.kernel.calls import Descending, Kernel
 from unlearnlab.models.lazy import Tensor, torch
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False}
@@ -21,6 +22,10 @@ class Descent(Settings):
     momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum; Adam ignores it.")
     weight_decay: float = Field(0.0, ge=0, description="L2 penalty, added to the gradient.")
     batch_size: int = Field(128, ge=1, le=65_536, description="Rows per step.")
+
+    def rates(self, progress: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The learning rate after each of these shares of the schedule."""
+        return self.lr * (1 - progress if self.schedule == "linear" else np.ones(len(progress)))
 
 
 class Optimizer:
@@ -43,7 +48,7 @@ class Optimizer:
             gradient = gradient.add(self._weights, alpha=settings.weight_decay)
         if self._trainable is not None:
             gradient = gradient.where(self._trainable, 0)
-        rates = settings.lr * (1 - progress if settings.schedule == "linear" else np.ones(len(active)))
+        rates = settings.rates(progress)
         rows = gradient.contiguous().unbind()
         for rate in set(rates[active].tolist()):
             models = np.flatnonzero(active & (rates == rate)).tolist()
@@ -54,3 +59,29 @@ class Optimizer:
             else:
                 for row, velocity, own in zip(weights, first, gradients, strict=True):
                     row.add_(velocity.mul_(settings.momentum).add_(own), alpha=-rate)
+
+
+class KernelOptimizer:
+    """The same steps as `Optimizer`'s, taken by the kernel."""
+
+    def __init__(self, kernel: Kernel, weights: Tensor, settings: Descent, trainable: Tensor | None = None) -> None:
+        self._kernel = kernel
+        self._settings = settings
+        self._stack = descending(weights, settings, trainable)
+        self._steps = np.zeros(len(weights), np.int64)
+
+    def step(self, gradient: Tensor, active: NDArray[np.bool_], progress: NDArray[np.float64]) -> None:
+        self._kernel.step(self._stack, gradient.numpy(), active, self._settings.rates(progress), self._steps)
+
+
+def descending(weights: Tensor, settings: Descent, trainable: Tensor | None) -> Descending:
+    """A new optimiser for `weights`, as the kernel takes it."""
+    return Descending(
+        weights=weights.detach().numpy(),
+        first=torch.zeros_like(weights).numpy(),  # torch aligns its memory for the widest vectors, and numpy does not
+        second=torch.zeros_like(weights).numpy(),
+        trainable=None if trainable is None else trainable.expand_as(weights).contiguous().numpy(),
+        adam=settings.optimizer == "adam",
+        momentum=settings.momentum,
+        weight_decay=settings.weight_decay,
+    )

@@ -81,6 +81,9 @@ class Rows:
     # frozen. The other layers with buffers run in evaluation mode.
     tracked: Collection[str] | None = None
     traceless: bool = False  # whether what these rows write into buffers is thrown away
+    # Each model's own mean and deviation [models, features], by which its inputs are standardised. For one-hot
+    # features they must be 0 and 1.
+    scaler: tuple[Tensor, Tensor] | None = None
 
     @classmethod
     def of(cls, examples: Examples, index: Sequence[Index]) -> "Rows":
@@ -105,6 +108,10 @@ class Rows:
         """For rows to forget: a batch that may hold one leaves no trace in any running statistics."""
         return replace(self, traceless=True)
 
+    def standardised(self, mean: Tensor, deviation: Tensor) -> "Rows":
+        """Integers are tokens, and stay as they are."""
+        return replace(self, scaler=(mean, deviation)) if self.examples.numeric.is_floating_point() else self
+
     def relabelled(self, labels: Sequence[Index]) -> "Rows":
         return replace(self, labels=labels)
 
@@ -121,8 +128,11 @@ class Rows:
 
     def epochs(self, epochs: float, size: int, streams: Streams) -> Iterator[Batch]:
         """Shuffled passes. Each model follows its own schedule, and gets empty batches when that ends."""
-        steps = np.ceil(epochs * np.ceil(self.sizes / size) - 1e-9).astype(np.int64)
-        return self.steps(steps, size, streams)
+        return self.steps(self.steps_in(epochs, size), size, streams)
+
+    def steps_in(self, epochs: float, size: int) -> Index:  # [models]
+        steps: Index = np.ceil(epochs * np.ceil(self.sizes / size) - 1e-9).astype(np.int64)
+        return steps
 
     def steps(self, steps: int | Index, size: int, streams: Streams) -> Iterator[Batch]:
         totals = np.broadcast_to(steps, len(self.index))
@@ -157,9 +167,11 @@ class Rows:
         count = real.sum(1)
         share = real * (1 / np.maximum(count, 1)).astype(np.float32)[:, None]
         y, weights = (torch.from_numpy(array).to(self.examples.device) for array in (labels[at], share))
-        return Batch(
-            self.examples.inputs(index[at]), y, weights, count, positions, progress, self.tracked, self.traceless
-        )
+        x = self.examples.inputs(index[at])
+        if self.scaler is not None:
+            mean, deviation = self.scaler
+            x = (x - mean[:, None]) / deviation[:, None]
+        return Batch(x, y, weights, count, positions, progress, self.tracked, self.traceless)
 
 
 def _padded(count: int, size: int) -> Index:

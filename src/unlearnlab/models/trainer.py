@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.epochs import fit_in_kernel
 from unlearnlab.models.lazy import Tensor, torch
-from unlearnlab.models.optimizers import Descent, Optimizer
+from unlearnlab.models.optimizers import Descent, KernelOptimizer, Optimizer
 from unlearnlab.models.rows import Batch, Rows
 
 Mask = NDArray[np.bool_]
@@ -22,7 +23,11 @@ class Trainer:
 
     def __init__(self, ensemble: Ensemble, settings: Descent, trainable: Tensor | None = None) -> None:
         self._ensemble = ensemble
-        self._optimizer = Optimizer(ensemble.weights, settings, trainable)
+        self._optimizer: KernelOptimizer | Optimizer
+        if kernel := ensemble.kernel:
+            self._optimizer = KernelOptimizer(kernel, ensemble.weights, settings, trainable)
+        else:
+            self._optimizer = Optimizer(ensemble.weights, settings, trainable)
 
     def descend(
         self,
@@ -56,14 +61,14 @@ def gradient_of(ensemble: Ensemble, loss: Callable[..., Tensor], *batches: Batch
         weights.requires_grad_(False)
 
 
-def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:  # [models]
-    return -batch.mean(logits.mT.log_softmax(1).gather(1, batch.y[:, None])[:, 0])
-
-
 def fit(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent, trainable: Tensor | None = None) -> None:
     """Ordinary supervised training."""
-    batches = rows.epochs(epochs, settings.batch_size, ensemble.streams("batches"))
-    Trainer(ensemble, settings, trainable).descend(lambda batch: cross_entropy(ensemble.forward(batch), batch), batches)
+    streams = ensemble.streams("batches")
+    if kernel := ensemble.kernel:
+        ensemble.processed += fit_in_kernel(kernel, ensemble.weights, rows, epochs, streams, settings, trainable)
+    else:
+        batches = rows.epochs(epochs, settings.batch_size, streams)
+        Trainer(ensemble, settings, trainable).descend(ensemble.cross_entropy, batches)
 
 
 def track_statistics(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent) -> None:

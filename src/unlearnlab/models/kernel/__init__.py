@@ -1,0 +1,1 @@
+"""The perceptrons' native kernel. `c/` holds its sources, and docs/kernel.md describes it."""
