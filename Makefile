@@ -1,21 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LINKS := build/links
+SANITIZED := build/sanitized
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: install demo test test-services test-wheel lint
+.PHONY: install kernel demo test test-sanitizers test-services test-wheel lint
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt setup.py $(wildcard src/unlearnlab/models/kernel/c/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
+
+# Compiles the kernel in place, as `install` does, without going through pip.
+kernel:
+	$(BIN)/python setup.py --quiet build_ext --inplace --force
 
 demo: install
 	$(BIN)/unlearnlab run demo
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/services --ignore tests/installed
+
+# Runs the kernel's tests on a copy of the package that GCC has built with AddressSanitizer and UBSan.
+# Python itself frees little at exit, so leaks are not looked for.
+test-sanitizers: install
+	rm -rf $(SANITIZED)
+	CC=gcc CFLAGS="$(SANITIZERS) -Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest --capture=sys tests/models/test_kernel.py
 
 # Needs `chromium` and SeaweedFS's `weed` on the PATH.
 test-services: install

@@ -1,13 +1,18 @@
-"""The ensemble trainer against a plain PyTorch DataLoader loop, in model-epochs per CPU second.
+"""The ensemble trainer against a plain PyTorch DataLoader loop and the stack in torch, per CPU second.
 
-python benchmarks/trainer.py [--models 64] [--width 32] [--device cpu]
+python benchmarks/trainer.py [--models 64] [--width 32] [--device cpu] [--against OTHER/.venv/bin/python]
 """
 
 import argparse
 import itertools
+import math
+import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -20,6 +25,7 @@ from unlearnlab.models.settings import Mlp
 from unlearnlab.models.trainer import fit, one_thread
 
 ROWS, FEATURES, CLASSES, ROUNDS = 6400, 6, 3, 5
+EPOCHS = 4
 
 
 def plain(ensemble: Ensemble, examples: Examples, epochs: int) -> None:
@@ -50,28 +56,56 @@ def matmul_rate(device: str) -> float:
     return 2 * 2048**3 / min(seconds(lambda each=each: each @ each, device) for each in 3 * operands)
 
 
-def compared(models: int, width: int, device: str = "cpu") -> str:
+def prepared(models: int, width: int, device: str) -> tuple[Ensemble, Rows, Mlp]:
     rng = np.random.default_rng(0)
-    x, y = rng.standard_normal((ROWS, FEATURES), np.float32), rng.integers(CLASSES, size=ROWS)
+    x = rng.standard_normal((ROWS, FEATURES), np.float32)
+    y = rng.integers(CLASSES, size=ROWS)
     data = Encoded(x, np.zeros((ROWS, 0), np.int64), y, np.arange(ROWS).astype(object), FEATURES, CLASSES)
-    examples, settings = Examples([data], device), Mlp(size="large", width=width)
-    ensemble = Ensemble.fresh(settings.network(FEATURES, CLASSES), range(models), device)
-    rows = Rows.of(examples, [np.arange(ROWS)] * models)
+    settings = Mlp(size="large", width=width)
+    ensemble = Ensemble.fresh(settings.network(FEATURES, CLASSES, device), range(models), device)
+    return ensemble, Rows.of(Examples([data], device), [np.arange(ROWS)] * models), settings
+
+
+def trainer_rate(models: int, width: int, device: str) -> float:
+    """Model-epochs a second, on new models."""
+    ensemble, rows, settings = prepared(models, width, device)
+    return EPOCHS * models / seconds(lambda: fit(ensemble, rows, EPOCHS, settings), device)
+
+
+@contextmanager
+def baseline(python: str, models: int, width: int) -> Iterator[Callable[[], float]]:
+    """`trainer_rate` of the unlearnlab that `python` imports, without any kernel. It rests while we measure."""
+    command = [python, __file__, "--models", str(models), "--width", str(width), "--on-request"]
+    settings = os.environ | {"UNLEARNLAB_KERNEL": "off"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=settings) as other:
+
+        def rate() -> float:
+            print(file=other.stdin, flush=True)
+            return float(other.stdout.readline())
+
+        yield rate
+
+
+def spread(values: Sequence[float], form: str, unit: str = "") -> str:
+    return f"{statistics.median(values):{form}}{unit} ({min(values):{form}} to {max(values):{form}})"
+
+
+def compared(models: int, width: int, device: str = "cpu", against: str = sys.executable) -> str:
+    ensemble, rows, settings = prepared(1, width, device)
     # Three products to a layer: forwards, the weights' gradient, and the input's, which the first layer skips.
     weights = [a * b for a, b in itertools.pairwise([FEATURES, *settings.widths, CLASSES])]
     operations = 2 * ROWS * (3 * sum(weights) - weights[0])
 
     rounds = []
-    with one_thread():
-        for _ in range(1 + ROUNDS):  # the first round warms both up
-            loop = 8 / seconds(lambda: plain(ensemble, examples, 8), device)
-            stack = 2 * models / seconds(lambda: fit(ensemble, rows, 2, settings), device)
-            rounds.append((stack / loop, stack * operations / matmul_rate(device)))
-    ratios, shares = zip(*rounds[1:], strict=True)
-    return (
-        f"{statistics.median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f}), "
-        f"at {statistics.median(shares):.0%} of the large-product rate"
-    )
+    with one_thread(), baseline(against, models, width) if device == "cpu" else nullcontext() as torch_rate:
+        for _ in range(1 + ROUNDS):  # the first round warms all up
+            loop = EPOCHS / seconds(lambda: plain(ensemble, rows.examples, EPOCHS), device)
+            in_torch = torch_rate() if torch_rate else math.nan
+            stack = trainer_rate(models, width, device)
+            rounds.append((stack / loop, stack / in_torch, stack * operations / matmul_rate(device)))
+    to_loop, to_torch, shares = zip(*rounds[1:], strict=True)
+    result = f"{spread(to_loop, '.1f', '×')}, at {spread(shares, '.0%')} of the large-product rate"
+    return f"{result}; {spread(to_torch, '.1f', '×')} the stack in torch" if device == "cpu" else result
 
 
 if __name__ == "__main__":
@@ -79,4 +113,12 @@ if __name__ == "__main__":
     parser.add_argument("--models", type=int, default=64)
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--device", default="cpu")
-    print(compared(**vars(parser.parse_args())))
+    parser.add_argument("--against", default=sys.executable, help="the Python of another checkout, as the baseline")
+    parser.add_argument("--on-request", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.on_request:
+        with one_thread():
+            for _ in sys.stdin:
+                print(trainer_rate(options.models, options.width, options.device), flush=True)
+    else:
+        print(compared(options.models, options.width, options.device, options.against))

@@ -16,10 +16,10 @@ from unlearnlab.models.modules import state_of
 class Watched(Ensemble):
     """Keeps each batch that takes a gradient."""
 
-    def forward(self, batch, training=True):
+    def cross_entropy(self, batch, training=True):
         if self.weights.requires_grad and hasattr(self, "steps"):
             self.steps.append((batch.x[0, : batch.count[0]], batch.y[0, : batch.count[0]], training))
-        return super().forward(batch, training)
+        return super().cross_entropy(batch, training)
 
 
 @pytest.fixture
