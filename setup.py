@@ -7,7 +7,7 @@ from setuptools import Extension, setup
 SOURCES = Path("src/unlearnlab/models/kernel/c")
 
 # These follow the user's CFLAGS, and so overrule any that would change how a result is rounded.
-FLAGS = ["-std=gnu11", "-O3", "-g0", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+FLAGS = ["-std=gnu11", "-O2", "-g0", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 
 kernel = Extension(
     "unlearnlab.models.kernel._native",

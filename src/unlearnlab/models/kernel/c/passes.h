@@ -20,6 +20,10 @@ INLINE bool goes_on(struct workspace *space, size_t layer, size_t rows) {
     return !space->stopped;
 }
 
+INLINE struct region weights_of(const struct workspace *space, const float *weights, size_t layer) {
+    return (struct region){weights + space->offsets[layer], space->offsets[layer + 1] - space->offsets[layer]};
+}
+
 /* From the features in `values[0]` through the first `depth` layers. */
 FUNCTION void forward(struct workspace *space, const float *weights, size_t rows, size_t depth) {
     for (size_t layer = 0; layer < depth && goes_on(space, layer, rows); layer++) {
@@ -39,6 +43,7 @@ FUNCTION void forward(struct workspace *space, const float *weights, size_t rows
             .out_stride = space->stride,
             .biases = matrix + outputs * inputs,
             .relu = layer + 1 < space->layers,
+            .ahead = {layer + 1 < depth ? weights_of(space, weights, layer + 1) : (struct region){0}},
         });
     }
 }
@@ -71,6 +76,7 @@ INLINE void input_gradient(struct workspace *space, const float *weights, size_t
         .out = out,
         .out_stride = space->stride,
         .gate = space->values[layer],
+        .ahead = {weights_of(space, weights, layer - 1)},
     });
 }
 
@@ -82,7 +88,7 @@ INLINE void matrix_gradient(struct workspace *space, size_t layer, size_t rows, 
     for (size_t unit = 0; unit < outputs; unit += STRIP) {
         size_t units = least(STRIP, outputs - unit);
         size_t at = space->offsets[layer] + unit * inputs;
-        multiply(&(struct product){
+        struct product strip = {
             .lines = units,
             .columns = inputs,
             .terms = rows,
@@ -94,7 +100,12 @@ INLINE void matrix_gradient(struct workspace *space, size_t layer, size_t rows, 
             .out = gradient_at(how, at),
             .out_stride = inputs,
             .accumulate = how->accumulate,
-        });
+        };
+        if (how->update) {
+            strip.ahead[0] = (struct region){how->update->of.first + at, units * inputs};
+            strip.ahead[1] = (struct region){how->update->of.second + at, how->update->of.adam ? units * inputs : 0};
+        }
+        multiply(&strip);
         if (how->update)
             move(how->update, at, gradient_at(how, at), units * inputs);
     }

@@ -9,6 +9,15 @@
 
 enum { TILE_LINES = 6 };
 
+/* A wide model does not fit in a core's cache. So while it computes, a product of more than LARGE multiply-adds
+ * fetches the regions of memory that the next piece of work will read, a few floats with each term. */
+enum { LARGE = 500000, FETCHED_PER_TERM = LANES / 2 };
+
+struct region {
+    const float *start;
+    size_t size;
+};
+
 /* out[line][column] = start + the sum over terms of left[line][term] × right[term][column] */
 struct product {
     size_t lines;
@@ -26,10 +35,14 @@ struct product {
     bool accumulate;     /* whether the sums start at what `out` holds */
     bool relu;
     const float *gate; /* a table like `out`, or NULL. Where it is not positive, the result is zero. */
+
+    struct region ahead[2]; /* to be fetched; the product uses them up */
 };
 
-/* `lines` and `vectors` are constants at every call, so the sums stay in registers. */
-INLINE void tile(const struct product *p, size_t line, size_t column, int lines, int vectors, size_t lanes) {
+/* The arguments from `lines` on are constants at nearly every call, so the sums stay in registers.
+ * `ahead` is the address at which fetching starts, or 0. It is a number since it may run past its region's end. */
+INLINE void tile(const struct product *p, size_t line, size_t column, int lines, int vectors, size_t lanes,
+                 uintptr_t ahead) {
     vector sums[TILE_LINES][TILE_VECTORS];
     const size_t out_stride = p->out_stride;
     float *out = p->out + line * out_stride + column;
@@ -42,13 +55,17 @@ INLINE void tile(const struct product *p, size_t line, size_t column, int lines,
         EACH_SUM sums[i][j] = splat(0);
     }
 
-    const float *left = p->left + line * p->left_line_stride;
+    const size_t line_stride = p->left_line_stride;
+    const size_t term_stride = p->left_term_stride;
+    const size_t right_stride = p->right_stride;
+    const float *left = p->left + line * line_stride;
     const float *right = p->right + column;
-    for (size_t term = 0; term < p->terms; term++) {
-        EACH_SUM {
-            vector factor = splat(left[i * p->left_line_stride + term * p->left_term_stride]);
-            sums[i][j] = multiply_add(factor, load(right + term * p->right_stride + j * LANES), sums[i][j]);
-        }
+    for (size_t terms = p->terms, term = 0; term < terms; term++) {
+        if (ahead)
+            __builtin_prefetch((const void *)(ahead + term * FETCHED_PER_TERM * sizeof(float)), 0, 2);
+        const float *factors = left + term * term_stride;
+        const float *row = right + term * right_stride;
+        EACH_SUM sums[i][j] = multiply_add(splat(factors[i * line_stride]), load(row + j * LANES), sums[i][j]);
     }
 
     if (p->relu) {
@@ -61,22 +78,36 @@ INLINE void tile(const struct product *p, size_t line, size_t column, int lines,
 #undef EACH_SUM
 }
 
-/* All the lines of a few columns. Low tiles are slow, so eight lines go as four and four, not as six and two. */
-INLINE void panel(const struct product *p, size_t column, int vectors, size_t lanes) {
-    size_t line = 0;
-    for (; p->lines - line >= TILE_LINES && p->lines - line != 8; line += TILE_LINES)
-        tile(p, line, column, TILE_LINES, vectors, lanes);
-    for (; p->lines - line >= 4; line += 4)
-        tile(p, line, column, 4, vectors, lanes);
-    if (p->lines - line == 3)
-        tile(p, line, column, 3, vectors, lanes);
-    else if (p->lines - line == 2)
-        tile(p, line, column, 2, vectors, lanes);
-    else if (p->lines - line == 1)
-        tile(p, line, column, 1, vectors, lanes);
+/* A whole tile, which also fetches the next part of the first region that is left. */
+FUNCTION void fetching_tile(struct product *p, size_t line, size_t column) {
+    struct region *region = &p->ahead[p->ahead[0].size ? 0 : 1];
+    uintptr_t start = (uintptr_t)region->start;
+    size_t taken = least(region->size, p->terms * FETCHED_PER_TERM);
+    *region = (struct region){region->start + taken, region->size - taken};
+    if (!start) /* knowing this, the compiler takes the test of `ahead` out of the tile's loop */
+        __builtin_unreachable();
+    tile(p, line, column, TILE_LINES, TILE_VECTORS, LANES, start);
 }
 
-FUNCTION void multiply(const struct product *p) {
+/* All the lines of a few columns. Low tiles are slow, so eight lines go as four and four, not as six and two. */
+INLINE void panel(struct product *p, size_t column, int vectors, size_t lanes) {
+    size_t line = 0;
+    if (vectors == TILE_VECTORS && p->lines * p->columns * p->terms > LARGE)
+        for (; p->lines - line > 8 && (p->ahead[0].size || p->ahead[1].size); line += TILE_LINES)
+            fetching_tile(p, line, column);
+    for (; p->lines - line >= TILE_LINES && p->lines - line != 8; line += TILE_LINES)
+        tile(p, line, column, TILE_LINES, vectors, lanes, 0);
+    for (; p->lines - line >= 4; line += 4)
+        tile(p, line, column, 4, vectors, lanes, 0);
+    if (p->lines - line == 3)
+        tile(p, line, column, 3, vectors, lanes, 0);
+    else if (p->lines - line == 2)
+        tile(p, line, column, 2, vectors, lanes, 0);
+    else if (p->lines - line == 1)
+        tile(p, line, column, 1, vectors, lanes, 0);
+}
+
+FUNCTION void multiply(struct product *p) {
     size_t column = 0;
     for (; p->columns - column >= TILE_VECTORS * LANES; column += TILE_VECTORS * LANES)
         panel(p, column, TILE_VECTORS, LANES);
