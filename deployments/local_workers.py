@@ -14,6 +14,7 @@ from pathlib import Path
 from unlearnlab._errors import InputError
 from unlearnlab.deployments.child import Child
 from unlearnlab.deployments.embedded import HEARTBEAT
+from unlearnlab.stages.machine import Machine
 from unlearnlab.store.home import Home
 
 ERASURE_QUEUE = "erasure"
@@ -46,7 +47,9 @@ class LocalWorkers:
         """One worker to a GPU, each with one slot."""
         name, gpus = self.machine
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        arguments = ["gpu", "1", name, "default"]
+        machine = Machine.named(name)
+        assert machine
+        arguments = ["gpu", "1", *machine.queues, "default"]
         if not gpus:
             print("There is no GPU here, so the gpu pool's worker trains on the CPU.", file=sys.stderr)
             return [self._worker("gpu", arguments, client)]

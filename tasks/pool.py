@@ -33,7 +33,7 @@ class Pool:
 
     @classmethod
     def found(cls) -> "Pool":
-        """The live queue of machines with a GPU, if there is one."""
+        """The live queue of machines with a GPU, if there is one. A worker polls its queues in one moment."""
         with get_client(sync_client=True) as client:
             try:
                 queues = client.request(
@@ -43,11 +43,11 @@ class Pool:
             except ObjectNotFound:
                 raise InputError("Prefect has no deployments of unlearnlab; run `unlearnlab deploy` first") from None
         live = [
-            (machine.cuda, queue["last_polled"], machine.name)
+            (machine.cuda, queue["last_polled"], machine.kernel or 0, machine.name)
             for queue in queues
             if queue["status"] == WorkQueueStatus.READY and (machine := Machine.named(queue["name"]))
         ]
-        machine = Machine.named(max(live)[2]) if live else None
+        machine = Machine.named(max(live)[-1]) if live else None
         return cls(machine, machine.name) if machine else cls(Machine.here(), "default")
 
     def slots(self) -> int:

@@ -113,7 +113,7 @@ def test_reading_checking_and_planning_import_no_torch(tiny, tmp_path):
 def test_the_machine_is_as_torch_describes_it():
     import torch
 
-    assert Machine.here() == Machine(torch.cuda.is_available(), str(torch.__version__), np.__version__)
+    assert Machine.here().without_kernel() == Machine(torch.cuda.is_available(), str(torch.__version__), np.__version__)
 
 
 @pytest.mark.parametrize(("library", "stage"), [("scikit-learn", "shadow"), ("optuna", "tune")])

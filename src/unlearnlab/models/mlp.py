@@ -22,7 +22,7 @@ from unlearnlab.models.rows import Batch, Streams
 class StackedMlp:
     """Parameters are named as in the `nn.Sequential` that `module` builds."""
 
-    def __init__(self, widths: Sequence[int], flattens: bool = False) -> None:
+    def __init__(self, widths: Sequence[int], flattens: bool = False, in_torch: bool = False) -> None:
         self._sizes = list(itertools.pairwise(widths))
         self._flattens = flattens
         self.classes = widths[-1]
@@ -30,7 +30,7 @@ class StackedMlp:
         for layer, (fan_in, fan_out) in enumerate(self._sizes):
             shapes |= {f"{2 * layer}.weight": (fan_out, fan_in), f"{2 * layer}.bias": (fan_out,)}
         self.layout = Layout(shapes)
-        self._kernel = Kernel(path, widths) if (path := chosen_path()) else None
+        self._kernel = Kernel(path, widths) if not in_torch and (path := chosen_path()) else None
 
     def kernel_for(self, weights: Tensor) -> Kernel | None:
         return self._kernel if weights.is_cpu else None

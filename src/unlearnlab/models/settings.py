@@ -43,10 +43,11 @@ class Mlp(Training):
     def widths(self) -> list[int]:
         return [self.width] * (_LINEAR_LAYERS[self.size] - 1) if self.hidden is None else self.hidden
 
-    def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
+    def network(self, features: Features, classes: int, device: str = "cpu", in_torch: bool = False) -> Network:
         from unlearnlab.models.mlp import StackedMlp  # it imports torch
 
-        return StackedMlp([int(np.prod(features)), *self.widths, classes], flattens=isinstance(features, tuple))
+        widths = [int(np.prod(features)), *self.widths, classes]
+        return StackedMlp(widths, flattens=isinstance(features, tuple), in_torch=in_torch)
 
     def content(self) -> dict[str, Any]:
         """What the weights depend on."""

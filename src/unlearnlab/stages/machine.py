@@ -1,4 +1,4 @@
-"""What a model's weights depend on besides its settings: the kind of device and the libraries that compute."""
+"""What a model's weights depend on besides its settings: the kind of device and the code that computes."""
 
 import ctypes
 import re
@@ -14,6 +14,7 @@ from typing import Any
 import numpy
 
 from unlearnlab._errors import InputError
+from unlearnlab.models.kernel.choice import VERSION, chosen_path
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,18 @@ class Machine:
     cuda: bool
     torch: str
     numpy: str  # which multiplies on a CPU
+    kernel: int | None = None  # the native kernel's version, if it is in use; all its paths give the same bits
 
     @classmethod
     def here(cls, cuda: bool = True) -> "Machine":
         """Found without importing torch. Without `cuda`, no time is spent on looking for a GPU."""
-        return cls(cuda and _has_cuda(), _torch_build()["__version__"], numpy.__version__)
+        kernel = VERSION if chosen_path() else None
+        return cls(cuda and _has_cuda(), _torch_build()["__version__"], numpy.__version__, kernel)
 
     @classmethod
     def named(cls, name: str) -> "Machine | None":
-        found = re.fullmatch(r"(cpu|cuda)_torch-(.+)_numpy-(.+)", name)
-        return cls(found[1] == "cuda", found[2], found[3]) if found else None
+        found = re.fullmatch(r"(cpu|cuda)(?:_kernel-([0-9]+))?_torch-(.+)_numpy-(.+)", name)
+        return cls(found[1] == "cuda", found[3], found[4], int(found[2]) if found[2] else None) if found else None
 
     @property
     def device(self) -> str:
@@ -39,7 +42,16 @@ class Machine:
     @property
     def name(self) -> str:
         """Also that of the work queue on which machines like this one wait."""
-        return f"{self.device}_torch-{self.torch}_numpy-{self.numpy}"
+        kernel = f"_kernel-{self.kernel}" if self.kernel else ""
+        return f"{self.device}{kernel}_torch-{self.torch}_numpy-{self.numpy}"
+
+    @property
+    def queues(self) -> list[str]:
+        """A machine with the kernel also takes the work that was planned for one without."""
+        return list(dict.fromkeys([self.name, self.without_kernel().name]))
+
+    def without_kernel(self) -> "Machine":
+        return replace(self, kernel=None)
 
     def using(self, device: str) -> "Machine":
         """What a study's `device` comes to on this machine."""
@@ -48,8 +60,9 @@ class Machine:
         return replace(self, cuda=self.cuda and device != "cpu")
 
     def require(self) -> None:
-        """Weights from other libraries than their key names would poison the cache."""
-        if self != (here := Machine.here(self.cuda)):
+        """Weights from other code than their key names would poison the cache."""
+        here = Machine.here(self.cuda)
+        if self not in (here, here.without_kernel()):
             raise InputError(
                 f"the study was planned for {self.name}, and this worker has {here.name}; "
                 "run it again now that the worker is up"

@@ -1,13 +1,15 @@
 """What the stages that run models have in common."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 from unlearnlab._errors import InputError
+from unlearnlab.data.encode import Features
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Method
+from unlearnlab.models.network import Network
 from unlearnlab.models.settings import Mlp, Model
 from unlearnlab.stages.keys import SplitKey, TuningKey
 from unlearnlab.stages.machine import Machine
@@ -25,10 +27,22 @@ class PlannedModel:
     content: dict[str, Any]
     machine: Machine
 
+    @property
+    def kernel(self) -> int | None:
+        """The version of the native kernel that computes this model, or None if torch does."""
+        return self.machine.kernel if isinstance(self.settings, Mlp) and not self.machine.cuda else None
+
     @cached_property
     def keyed(self) -> dict[str, Any]:
         machine = self.machine
-        return {"model": self.content, "device": machine.device, "torch": machine.torch, "numpy": machine.numpy}
+        keyed = {"model": self.content, "device": machine.device, "torch": machine.torch, "numpy": machine.numpy}
+        return keyed | ({"kernel": self.kernel} if self.kernel else {})
+
+    def network(self, features: Features, classes: int) -> Network:
+        """It computes as the key says, even on a worker that has a faster way."""
+        if isinstance(self.settings, Mlp):
+            return self.settings.network(features, classes, in_torch=not self.kernel)
+        return self.settings.network(features, classes, self.machine.device)
 
     @property
     def revision(self) -> dict[str, int]:
@@ -40,7 +54,7 @@ class PlannedModel:
         return digest_of(self.keyed)
 
     def require_unchanged(self) -> None:
-        self.machine.require()
+        replace(self.machine, kernel=self.kernel).require()
         if self.settings.content() != self.content:
             raise InputError("model.factory: its code or files changed while the study was running; run it again")
 

@@ -43,7 +43,7 @@ class Stack(Generic[Job]):
 
     @cached_property
     def network(self) -> Network:
-        return self.training.network(self.examples.features, self.examples.classes, self.device)
+        return self.jobs[0].model.network(self.examples.features, self.examples.classes)
 
     def halves(self) -> Iterator["Stack[Job]"]:
         middle = len(self.jobs) // 2

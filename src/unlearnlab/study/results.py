@@ -16,6 +16,7 @@ from unlearnlab.audit.findings import Findings
 from unlearnlab.audit.verdict import verdict
 from unlearnlab.audit.zhao import tow
 from unlearnlab.stages.keys import WEIGHTS, Key
+from unlearnlab.stages.train import Train
 from unlearnlab.stages.unlearn import Unlearn
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import digest_of
@@ -44,6 +45,8 @@ def record_of(store: Store, plan: Plan, computed: Collection[Key]) -> Record:
     versions = {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
     devices = ", ".join(sorted({load.device for load in plan.loads}))
     versions |= {"torch": plan.machine.torch, "numpy": plan.machine.numpy, "device": devices}
+    if any(job.model.kernel for job in plan.jobs.values() if isinstance(job, Train)):
+        versions["kernel"] = str(plan.machine.kernel)
     content = digest_of([plan.document, list(plan.jobs), tables["failures"].to_pylist()])
     description = plan.cells[0].cell.study.description
     return Record(plan.name, description, now(), content, versions, plan.document, cells, tables)
