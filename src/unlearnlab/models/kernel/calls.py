@@ -89,9 +89,8 @@ class Kernel:
         rates = _array("rates", rates, np.float64, (None,))
         if batch_size < 1 or steps_taken < 0 or len(rates) > len(orders) * math.ceil(len(index) / batch_size):
             raise ValueError(f"{orders.shape} rows in batches of {batch_size} do not make {len(rates)} more steps")
-        examples: tuple[Floats, int, Index, int] = (numeric, numeric.shape[1], hot, hot.shape[1])
-        steps = (index, labels, orders, batch_size, rates, steps_taken)
-        _native.train(self._path, self._widths, *model.checked(), *examples, *steps)
+        start = (self._path, self._widths, *model.checked(), numeric, numeric.shape[1], hot, hot.shape[1])
+        _native.train(*start, index, labels, orders, batch_size, rates, steps_taken)
 
     def logits(self, weights: Floats, x: Floats, counts: Index) -> Floats:  # [models, rows, classes]
         return self._read(weights, x, counts, len(self._widths) - 1)
