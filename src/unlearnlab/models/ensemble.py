@@ -144,8 +144,8 @@ class Ensemble:
         return total / total.new_tensor(np.maximum(rows.sizes, 1))[:, None]
 
     def _reading(self, rows: Rows) -> Iterator[Batch]:
-        """Perceptrons read batches of one size, whatever their neighbours. Other modules take fewer, larger ones."""
-        if not isinstance(self.network, LoopedModule):
+        """Stacked models read batches of one size, whatever their neighbours. Others take fewer, larger ones."""
+        if not isinstance(self.network, LoopedModule) or self.network.stacks:
             return rows.in_order(_READING_BATCH)
         most = 16 * _READING_BATCH if isinstance(rows.examples.features, int) else _READING_BATCH
         return rows.in_order(int(np.clip(rows.sizes.max(), 1, most)))

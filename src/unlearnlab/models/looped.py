@@ -36,6 +36,8 @@ def seeded(seed: int, everything: bool = False) -> Iterator[None]:
 class LoopedModule:
     """Each model sees its real rows only, so BatchNorm never counts padding."""
 
+    stacks = False  # whether several models take a step faster together
+
     def __init__(self, template: Module, classes: int, build: Callable[[], Module] | None = None) -> None:
         self._template = template
         self.classes = classes

@@ -70,7 +70,7 @@ class Cnn(Training):
 
 
 class CustomModel(OwnCode, Training):
-    revision: ClassVar[int | None] = 1  # it changed training too, so `content` names it
+    revision: ClassVar[int | None] = 2  # it changed training too, so `content` names it
 
     kind: Literal["custom"] = "custom"
     factory: code.Reference = Field(description="file.py:build, where build(features, classes) gives a module.")
@@ -80,13 +80,18 @@ class CustomModel(OwnCode, Training):
         return Examples([each.tokens() if self.inputs == "tokens" else each for each in sources], device)
 
     def network(self, features: Features, classes: int, device: str = "cpu") -> Network:
+        from unlearnlab.models.tracing import network_of  # it imports torch
+
         factory = code.load(self.factory)
 
         def build() -> Module:
             return checked(factory(features, classes, **self.params), f"the result of {self.factory}")
 
         with seeded(0):
-            return LoopedModule(build().to(device), classes, build)
+            template = build().to(device)
+        if self.inputs == "tokens":
+            return LoopedModule(template, classes, build)
+        return network_of(template, features, classes, build)
 
     def content(self) -> dict[str, Any]:
         return self.keyed() | {"factory": code.fingerprint(self.factory), "revision": self.revision} | self.by_bytes()
