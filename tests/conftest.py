@@ -1,6 +1,7 @@
 import copy
 import threading
 from concurrent.futures import Future
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 from unlearnlab.data.encode import Encoded
 from unlearnlab.deployments.embedded import connected, server
 from unlearnlab.models.trainer import one_thread
+from unlearnlab.stages.stage import compute
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
+from unlearnlab.study.planner import make_plan
+from unlearnlab.tasks.blocks import dealt
 from unlearnlab.tasks.run import started
 from unlearnlab.tasks.workers import Workers
 
@@ -71,6 +75,24 @@ def computed(prefect_server, tmp_path_factory):
                 found = []
                 flow(lambda: found.append(recorded(run, None)[0]), name="test")()
         return found[0]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def manifests():
+    """Each job of a study with its manifest, computed without Prefect in the blocks that so many workers would get."""
+
+    def run(study, folder, workers=1):
+        jobs = make_plan(*document.read(study)).jobs
+        store = Home(folder).store
+        order = TopologicalSorter({key: job.needs for key, job in jobs.items()})
+        order.prepare()
+        while ready := order.get_ready():
+            for block in dealt([jobs[key] for key in ready], workers):
+                compute(store, block)
+            order.done(*ready)
+        return [(job, store.manifest(key)) for key, job in jobs.items()]
 
     return run
 

@@ -62,6 +62,7 @@ EXACT = {
     "residual": lambda: Around(lambda self, h: h + self.layer(F.gelu(self.layer(h))), nn.Linear(7, 7)),
     "gated": lambda: Around(lambda _, h: torch.cat([h[:, :3] * h[:, 3:4].sigmoid(), F.silu(h[:, 3:])], 1)),
     "normalised": lambda: through(nn.LayerNorm(7), nn.LogSoftmax(1)),
+    "ends in an activation": lambda: nn.Sequential(through(), nn.LayerNorm(2), nn.GELU()),
     "one logit": lambda: through(nn.Linear(7, 1), nn.SiLU(), nn.Linear(1, 7), outputs=1),
 }
 NOISY = {
@@ -110,7 +111,7 @@ def test_a_stack_steps_as_plain_torch_does(name):
     torch.testing.assert_close(ensemble.state(1), expected)
 
 
-@pytest.mark.parametrize("batch_size", [9, 48])
+@pytest.mark.parametrize("batch_size", [9, 32])
 @pytest.mark.parametrize("name", EXACT | NOISY)
 def test_a_model_owes_nothing_to_its_neighbours_even_one_that_diverged(name, batch_size):
     def last_of(seeds):
@@ -119,8 +120,8 @@ def test_a_model_owes_nothing_to_its_neighbours_even_one_that_diverged(name, bat
         ensemble.weights[:-1][:1] = torch.nan
         rows = Rows.of(EXAMPLES, [np.arange(50 + 7 * seed) for seed in seeds])
         with one_thread():
-            for _ in range(2):
-                fit(ensemble, rows, 1, Descent(batch_size=batch_size, lr=0.05))
+            for optimizer in ("adam", "sgd"):  # Adam's steps would hide most changes in a gradient's last bit
+                fit(ensemble, rows, 1, Descent(optimizer=optimizer, batch_size=batch_size, lr=0.1))
             return ensemble.weights[-1].numpy().tobytes(), ensemble.logits(rows)[-1].tobytes()
 
     assert last_of([1]) == last_of([3, 1]) == last_of([0, 2, 3, 4, 1])

@@ -35,7 +35,10 @@ class TracedModule(LoopedModule):
         if rows % _ALIGNMENT:
             x = nn.functional.pad(x, (0, 0, 0, -rows % _ALIGNMENT))
         step = _Step(self._template, self._graph, self._parameters(weights), batch.count, noise)
-        logits = step.run(x.reshape(-1, *batch.x.shape[2:])).unflatten(0, (models, -1))[:, :rows]
+        logits = step.run(x.reshape(-1, *batch.x.shape[2:]))
+        if logits.requires_grad:  # a loss may hand one model its gradient transposed, and sums would round otherwise
+            logits.register_hook(Tensor.contiguous)
+        logits = logits.unflatten(0, (models, -1))[:, :rows]
         return nn.functional.pad(logits, (1, 0)) if logits.shape[2] == 1 else logits  # as in `logits_of`
 
     def _parameters(self, weights: Tensor) -> State:

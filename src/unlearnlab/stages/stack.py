@@ -8,9 +8,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from unlearnlab.audit.shadow import ShadowAttack
+from unlearnlab.data.encode import Encoded
 from unlearnlab.methods.method import Request
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.lazy import torch
+from unlearnlab.models.looped import LoopedModule
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.stages.keys import WEIGHTS, ModelKey
@@ -21,6 +23,8 @@ from unlearnlab.store.artifacts import Store
 
 MAX_DATA_BYTES = 2**28
 MAX_WEIGHTS = {"cpu": 2**19, "cuda": 2**26}  # on a CPU, larger stacks fall out of its cache, and run slower
+# The outputs and embeddings that a stack of a user's modules may hold, since the estimate of memory counts one module.
+_MAX_MODULE_VALUES = 2**25
 
 Job = TypeVar("Job", bound=OnModel[Any])
 
@@ -107,15 +111,29 @@ def stacks(store: Store, jobs: Sequence[Job], alone: bool = False) -> Iterator[S
             yield Stack(store, chosen, [splits[each.split] for each in chosen])
             chosen = []
             splits = {}
-        if not chosen:
+        if own != shape:
             shape = own
-            room = 1  # other modules run one after another anyway; alone, one that raises takes no other with it
-            if job.stacks and not alone:
-                size = job.model.settings.network(data.features, data.classes).layout.size
-                room = max(1, MAX_WEIGHTS[job.model.machine.device] // size)
+            room = 1 if alone else _room(job, data)
         chosen.append(job)
         splits[job.split] = split
     yield Stack(store, chosen, [splits[each.split] for each in chosen])
+
+
+def _room(job: OnModel[Any], data: Encoded) -> int:
+    """How many models a stack takes. Modules that run one after another go alone, so one that raises fails no other."""
+    settings = job.model.settings
+    most = MAX_WEIGHTS[job.model.machine.device]
+    if job.stacks:
+        return max(1, most // settings.network(data.features, data.classes).layout.size)
+    # Planning imports no torch, so only here is it known whether a user's module stacks.
+    try:
+        network = settings.network(data.features, data.classes)
+    except (Exception, SystemExit):  # each job meets the error again, and stores it as its failure
+        return 1
+    if not (isinstance(network, LoopedModule) and network.stacks):
+        return 1
+    values = len(data.label) * (data.classes + max(shape[-1] for shape in network.layout.shapes.values()))
+    return max(1, min(most // network.layout.size, _MAX_MODULE_VALUES // values))
 
 
 def in_stacks(
