@@ -20,6 +20,7 @@ from unlearnlab.data.encode import Encoded
 from unlearnlab.methods.catalog import AnyMethod
 from unlearnlab.methods.method import Request
 from unlearnlab.methods.sisa import Sisa
+from unlearnlab.models.cuda import deterministic
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.logits import logits_of
 from unlearnlab.models.looped import LoopedModule
@@ -60,6 +61,18 @@ def unlearn(
     named = {"retain": retain, "forget": forget} | ({} if validation is None else {"validation": validation})
     parts = [_tensors(name, data) for name, data in named.items()]
     module = copied(checked(model, "model")).eval()
+    with deterministic(next(module.parameters()).is_cuda):
+        return _unlearned(module, parts, arguments, seed, factory)
+
+
+def _unlearned(
+    module: nn.Module,
+    parts: Sequence[tuple[Tensor, Tensor]],
+    arguments: _Arguments,
+    seed: int,
+    factory: Callable[[], nn.Module] | None,
+) -> nn.Module:
+    method = arguments.method.kind
     examples = _examples(module, parts)
     bounds = np.cumsum([0, *(len(y) for _, y in parts), 0])
     rows = [Rows.of(examples, [np.arange(bounds[i], bounds[i + 1])]) for i in range(3)]
@@ -76,10 +89,10 @@ def unlearn(
     if not all(each.isfinite().all() for each in result.parameters()):
         raise FloatingPointError(f"{method} diverged; lower its learning rate or its steps")
     if not ensemble.changed_from([state_of(module)])[0]:
-        warnings.warn(f"{method} changed nothing: the result has the model's own weights", stacklevel=2)
+        warnings.warn(f"{method} changed nothing: the result has the model's own weights", stacklevel=3)
     for attack in request.attacks:
         if left := int((attack(ensemble.logits(request.forget)[0], request.forget.labels[0]) >= 0).sum()):
-            warnings.warn(f"{left} of the forget rows were not redacted; raise max_epochs or lr", stacklevel=2)
+            warnings.warn(f"{left} of the forget rows were not redacted; raise max_epochs or lr", stacklevel=3)
     return result
 
 

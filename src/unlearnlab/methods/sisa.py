@@ -120,10 +120,15 @@ class Sisa(Method):
                 states |= stack_trained(alike, [due[shard] for shard in alike], stage)
             return states
 
+        def initial(shard: Shard) -> State:
+            """On the device, since an empty shard keeps this state beside the trained ones."""
+            state = request.network.initial(derive(seed, "shard", shard.number))
+            return {name: value.to(examples.device) for name, value in state.items()}
+
         checkpoints = self.checkpoints(
             shards,
             earlier=lambda shard, stage: checkpoint(earlier or {}, stage, shard.number),
-            initial=lambda shard: request.network.initial(derive(seed, "shard", shard.number)),
+            initial=initial,
             trained=trained,
         )
         voting = torch.tensor([shard.first < self.slices for shard in shards])

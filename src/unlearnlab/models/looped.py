@@ -131,7 +131,9 @@ class LoopedModule:
         call = partial(torch.func.functional_call, self._template, state, tie_weights=False)
         with ExitStack() as flags:
             if x.is_cuda and torch.is_grad_enabled() and not self._template.training:
-                flags.enter_context(torch.backends.cudnn.flags(enabled=False))  # its RNNs then have no backward pass
+                # cuDNN's RNNs then have no backward pass. `cudnn.flags` would also turn TF32 back on.
+                flags.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+                torch.backends.cudnn.enabled = False
             logits = logits_of(call, x, self.classes)
         if logits.shape[1] != self.classes:
             raise InputError(f"the model gives {logits.shape[1]} logits for {self.classes} classes; give one for each")

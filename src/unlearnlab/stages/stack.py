@@ -152,5 +152,6 @@ def _attempted(stack: Stack[Job], work: Callable[[Stack[Job]], list[Output]]) ->
         if not (out_of_memory(error) and len(stack.jobs) > 1):
             return [Output.raised(error)] * len(stack.jobs)
     # Out here the traceback is gone, and with it the tensors that it held.
-    vars(stack).pop("examples", None)
+    for uploaded in ("examples", "network"):
+        vars(stack).pop(uploaded, None)
     return [output for half in stack.halves() for output in _attempted(half, work)]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, get_args
 
+from unlearnlab.models.cuda import deterministic
 from unlearnlab.stages.keys import Key
 from unlearnlab.stages.output import Output, out_of_memory
 from unlearnlab.store.artifacts import Manifest, Store, keys_in
@@ -102,10 +103,11 @@ def compute(store: Store, jobs: Sequence[Stage[Key]]) -> None:
         else:
             ready.append(job)
     try:
-        start = time.perf_counter()
-        for job, output in zip(ready, ready[0].run_together(store, ready) if ready else (), strict=True):
-            put(store, job, output, time.perf_counter() - start)
+        with deterministic(any(job.on_cuda for job in ready)):
             start = time.perf_counter()
+            for job, output in zip(ready, ready[0].run_together(store, ready) if ready else (), strict=True):
+                put(store, job, output, time.perf_counter() - start)
+                start = time.perf_counter()
     except (MemoryError, RuntimeError) as error:
         if not out_of_memory(error):
             raise
