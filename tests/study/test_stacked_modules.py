@@ -9,7 +9,8 @@ CODE = """
 from torch import nn
 
 def build(features, classes, norm):
-    return nn.Sequential(nn.Linear(features, 7), getattr(nn, norm)(7), nn.GELU(), nn.Dropout(0.1), nn.Linear(7, classes))
+    middle = [getattr(nn, norm)(7), nn.GELU(), nn.Dropout(0.1)]
+    return nn.Sequential(nn.Linear(features, 7), *middle, nn.Linear(7, classes))
 """
 QUICK = {"neggrad": {"steps": 2}, "class_clown": {"max_epochs": 2}, "sisa": {"shards": 2}}
 LEFT_OUT = ("custom", "chain", "fisher", "ssd")  # the last two take a gradient for each row, model by model

@@ -1,7 +1,7 @@
 """A user's small module as a stack: its traced graph runs once on the rows of all models.
 
-`torch.func.vmap` would take more modules, but does not promise the same rounding in stacks of any size. Here a model has
-products of its own, and every other operation works on one row at a time, so a model's neighbours cannot change it.
+`torch.func.vmap` would take more modules, but does not promise the same rounding in stacks of any size. Here a model
+has products of its own, and every other operation works on one row at a time, so its neighbours cannot change it.
 """
 
 import math
@@ -63,7 +63,7 @@ class _Step(fx.Interpreter):
     def call_module(self, target: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         layer = self.submodules[target]
         if isinstance(layer, nn.Dropout):
-            return self._dropout(*args, layer.p)
+            return self._dropout(args[0], layer.p)
         if not isinstance(layer, nn.Linear | nn.LayerNorm):
             return layer(*args, **kwargs)
         (x,) = args
@@ -80,7 +80,7 @@ class _Step(fx.Interpreter):
 
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         if target is nn.functional.dropout:
-            return self._dropout(*args, kwargs["p"] if kwargs["training"] else 0)
+            return self._dropout(args[0], kwargs["p"] if kwargs["training"] else 0)
         return target(*args, **kwargs)
 
     def _dropout(self, x: Tensor, p: float) -> Tensor:

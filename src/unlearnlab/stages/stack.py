@@ -121,13 +121,12 @@ def stacks(store: Store, jobs: Sequence[Job], alone: bool = False) -> Iterator[S
 
 def _room(job: OnModel[Any], data: Encoded) -> int:
     """How many models a stack takes. Modules that run one after another go alone, so one that raises fails no other."""
-    settings = job.model.settings
     most = MAX_WEIGHTS[job.model.machine.device]
     if job.stacks:
-        return max(1, most // settings.network(data.features, data.classes).layout.size)
+        return max(1, most // job.model.network(data.features, data.classes).layout.size)
     # Planning imports no torch, so only here is it known whether a user's module stacks.
     try:
-        network = settings.network(data.features, data.classes)
+        network = job.model.network(data.features, data.classes)
     except (Exception, SystemExit):  # each job meets the error again, and stores it as its failure
         return 1
     if not (isinstance(network, LoopedModule) and network.stacks):
