@@ -1,0 +1,74 @@
+"""Print the keys of a few studies on a fixed machine: for each step, their number and a digest of them all.
+
+python tests/release/keys.py torch > tests/release/keys-torch.json
+python tests/release/keys.py kernel > tests/release/keys-kernel.json
+
+Users compute again whatever gets a new key, so write these files anew only for a change that is meant to do that.
+`keys-released.json` is what commit 85bd31b printed, and never changes.
+"""
+
+import hashlib
+import importlib.metadata
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from unlearnlab.study import document, planner
+
+LIBRARIES = {"scikit-learn": "1.0", "pillow": "1.0", "optuna": "5.1.0"}
+TABLE = {"path": "people.csv", "label": "y", "identity": "who"}
+SMALL = {"methods": ["finetune"], "seeds": 2}
+METHODS = (
+    "finetune neggrad neggrad_plus random_labels scrub salun ssd bad_teacher cf_k eu_k l1_sparse fisher sisa retrain"
+)
+AUDIT = {"attacks": ["loss_mia", "lira", "rmia", "two_model", "distance"], "audit": {"models": 8}}
+STUDIES = {
+    "every method": {"data": {}, "methods": [*METHODS.split(), {"kind": "chain", "steps": [{"kind": "ssd"}]}]},
+    "tuned audit": {"data": {"kl": 5}, "methods": ["finetune", "sisa"], "tune": {"seeds": 1}} | AUDIT,
+    "table": {"data": TABLE} | AUDIT,
+    "tuned table": {"data": TABLE, "tune": {"seeds": 1}},
+    "class_clown": {"data": {}, "methods": ["class_clown"], "attacks": ["shadow"], "redaction": {"points": 2}},
+    "own method": {"data": {}, "methods": [{"kind": "custom", "function": "own.py:unlearn"}]},
+    "own model": {"data": {}, "model": {"factory": "own.py:build"}},
+    "cnn": {"data": {"kind": "images", "path": "images.npz"}, "model": {"kind": "cnn"}},
+}
+OWN = """from torch import nn
+def build(features, classes): return nn.Linear(features, classes)
+def unlearn(model, retain, forget, validation): pass
+"""
+
+
+def write_files(folder):
+    (folder / "people.csv").write_text("who,x,y\n" + "".join(f"p{i // 3},{i % 7},{i % 2}\n" for i in range(240)))
+    (folder / "own.py").write_text(OWN)
+    np.savez(folder / "images.npz", images=np.zeros((60, 16, 16), np.uint8), label=np.arange(60) % 2)
+
+
+def keys_of(study, folder, machine):
+    plan = planner.make_plan(document.read(study)[0], folder, machine)
+    steps = defaultdict(list)
+    for key, job in sorted((plan.jobs if hasattr(plan, "jobs") else plan.recipes).items()):
+        steps[job.step].append(key)
+    return {step: f"{len(keys)} {hashlib.sha256(str(keys).encode()).hexdigest()[:12]}" for step, keys in steps.items()}
+
+
+if __name__ == "__main__":
+    installed = importlib.metadata.distribution
+    importlib.metadata.distribution = lambda name: (
+        SimpleNamespace(version=LIBRARIES[name]) if name in LIBRARIES else installed(name)
+    )
+    kernel = {}
+    if sys.argv[1] == "kernel":
+        from unlearnlab.models.kernel.choice import VERSION
+
+        kernel = {"kernel": VERSION}
+    machine = planner.Machine(cuda=False, torch="2.0", numpy="2.0", **kernel)
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder))
+        found = {name: keys_of({"name": name} | SMALL | keys, Path(folder), machine) for name, keys in STUDIES.items()}
+    print(json.dumps(found, indent=1, sort_keys=True))

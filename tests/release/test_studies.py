@@ -1,0 +1,67 @@
+"""The studies that the release stored."""
+
+import json
+import re
+
+import pyarrow.parquet as pq
+import pytest
+from mlflow import MlflowClient
+
+import unlearnlab
+from unlearnlab.cli import main
+from unlearnlab.stages.machine import Machine
+from unlearnlab.store.home import Home
+
+
+def test_every_view_shows_what_the_release_saw(folder):
+    seen = {path.stem: pq.read_table(path) for path in folder.glob("seen/*.parquet")}
+    assert all(len(seen[view]) for view in ("metrics", "audits", "verdicts", "trials", "exposures", "vulnerable"))
+    for view, table in seen.items():
+        assert unlearnlab.query(f"from {view}").select(table.column_names).to_pylist() == table.to_pylist(), view
+
+
+def test_the_report_is_written_from_the_old_record(folder):
+    def numbers(report, table):
+        return set(re.findall(r"-?\d+\.\d+", (report / "tables" / f"{table}.csv").read_text()))
+
+    page = unlearnlab.write_report("audited", "new")
+    for table in ("verdicts", "comparison", "trials"):
+        assert set() < numbers(folder / "home/reports/audited", table) <= numbers(page.parent, table)
+    assert "sisa_full" in page.read_text() and list(page.parent.glob("figures/*.png"))
+
+
+@pytest.mark.parametrize(
+    ("study", "computes"),
+    [
+        ("audited", {"observe", "attack"}),
+        ("synthetic", {"observe", "attack", "train"}),
+    ],  # the latter's are shadow models
+)
+def test_a_study_runs_again_on_its_old_models(folder, computed, made, monkeypatch, study, computes):
+    monkeypatch.setenv("UNLEARNLAB_KERNEL", "off")
+    then = json.loads(next(folder.glob(f"home/store/record/{study}@*about.json")).read_text())["versions"]
+    if (then["torch"], then["numpy"]) != (Machine.here(False).torch, Machine.here(False).numpy):
+        pytest.skip("the old keys name other versions of torch or numpy")
+    record = computed(f"{study}.yaml", folder / "home")
+    assert set(made(record)) == computes and made(record).get("train", 3) == 3
+    assert not record.rows("failures")
+    for view, columns in (("metrics", ("method", "metric")), ("audits", ("method", "attack", "level", "metric"))):
+        old = [row for row in pq.read_table(f"seen/{view}.parquet").to_pylist() if row["study"] == study]
+        was, now = (
+            {tuple(row[each] for each in columns): row["value"] for row in rows} for rows in (old, record.rows(view))
+        )
+        assert {name: now.get(name) for name in was} == pytest.approx(was, abs=1e-4)
+
+
+def test_removing_the_studies_leaves_nothing_of_them_and_all_of_the_services(folder):
+    def files(part):
+        return {path for path in folder.glob(f"home/{part}/**/*") if path.is_file()}
+
+    services = files("services") | files("mlflow/artifacts/*/artifacts/model")
+    assert main(["remove", "audited"]) == 0
+    assert unlearnlab.query("select study from runs").to_pylist() == [{"study": "synthetic"}]
+    assert main(["report", "synthetic"]) == main(["remove", "synthetic"]) == 0
+    assert files("store") == files("reports") == set()
+    assert files("services") | files("mlflow/artifacts") == services
+    left = {each.name for each in MlflowClient(Home.at(None).tracking_uri).search_experiments()}
+    assert left == {"Default", "erasure: clown", "erasure: own", "erasure: shards"}
