@@ -20,6 +20,7 @@ from unlearnlab.study.plan import Place
 
 Job = TypeVar("Job", bound=Stage[Key], covariant=True)
 _JOBS = "jobs.json"
+_OTHER_VERSION = "the study was planned by another version of unlearnlab; install one on every machine"
 _adapter = cache(TypeAdapter)
 
 
@@ -34,7 +35,7 @@ class Block(Generic[Job]):
     def save(self) -> str:
         """For a child flow on another machine, whose parameters are too small to hold the jobs themselves."""
         stage: Any = type(self.jobs[0])
-        jobs = [_adapter(stage).dump_python(job, mode="json") for job in self.jobs]
+        jobs = [(_adapter(stage).dump_python(job, mode="json"), job.recipe) for job in self.jobs]
         key = f"block/{uuid.uuid4().hex}"
         self.store.put(key, Manifest({"title": self.title, "step": stage.step}), {_JOBS: json.dumps(jobs).encode()})
         return key
@@ -47,10 +48,18 @@ class Block(Generic[Job]):
             )
         facts = store.manifest(key).facts
         if facts.get("step") not in STAGES:
-            raise InputError("the study was planned by another version of unlearnlab; install one on every machine")
-        stage: Any = STAGES[facts["step"]]
-        jobs = [_adapter(stage).validate_python(job) for job in json.loads(store.read(key, _JOBS))]
-        return Block(store, facts["title"], jobs)
+            raise InputError(_OTHER_VERSION)
+        stage = STAGES[facts["step"]]
+        return Block(store, facts["title"], [_arrived(stage, *job) for job in json.loads(store.read(key, _JOBS))])
+
+
+def _arrived(stage: Any, fields: dict[str, Any], recipe: dict[str, Any]) -> Stage[Key]:
+    """The job, with the key that was planned. Its own could differ, since a default of 1 comes back as 1.0."""
+    job: Stage[Key] = _adapter(stage).validate_python(fields)
+    if json.loads(json.dumps(job.recipe)) != recipe:
+        raise InputError(_OTHER_VERSION)
+    vars(job)["key"] = job.key_of(recipe)
+    return job
 
 
 def dealt(jobs: Iterable[Job], workers: int, gpus: int = 1) -> Iterator[list[Job]]:

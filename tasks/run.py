@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from unlearnlab._errors import InputError
 from unlearnlab.stages.keys import Key
 from unlearnlab.stages.machine import Machine
 from unlearnlab.store import claims
 from unlearnlab.store.home import Home
 from unlearnlab.store.record import Record
-from unlearnlab.study.cells import in_cell
 from unlearnlab.study.document import Document
 from unlearnlab.study.plan import Plan
-from unlearnlab.study.planner import make_plan
+from unlearnlab.study.planner import checked_plan
 from unlearnlab.study.results import record_of
 from unlearnlab.tasks.workers import Workers, workers
 
@@ -38,21 +36,9 @@ class Run:
         return bool(damaged or lost)
 
 
-def checked_plan(document: Document, folder: Path, home: Home, machine: Machine | None = None) -> Plan:
-    """Only a fit can tell whether its target is reachable, so each cell's first is tried before anything starts."""
-    plan = make_plan(document, folder, machine)
-    for key in dict.fromkeys(cell.seeds[0].data.fit for cell in plan.cells):
-        if key and not home.store.has(key):
-            try:
-                plan.jobs[key].run(home.store)
-            except InputError as error:
-                raise in_cell(error, plan.places[key].cell) from None
-    return plan
-
-
 @contextmanager
 def started(document: Document, folder: Path, home: Home, machine: Machine | None = None) -> Iterator[Run]:
     """`machine` is where models will train, if not here."""
-    plan = checked_plan(document, folder, home, machine)
+    plan = checked_plan(document, folder, home.store, machine)
     with workers(plan.loads) as processes, claims.running(home.store):
         yield Run(plan, home, processes, plan.missing(home.store))

@@ -46,8 +46,9 @@ def stage_task(function: Callable[[Block[Any]], State[Any]]) -> StageTask:
 def computed(block: Block[Stage[Key]]) -> State[Any]:
     """Have a worker make what the block lacks, and say what became of it."""
     store = block.store
-    if lacking := [job for job in block.jobs if not store.has(job.key)]:
-        with workers() as pool:
+    with workers() as pool:
+        early = pool.take_over(block.jobs)
+        if lacking := [job for job in block.jobs if job.key not in early and not store.has(job.key)]:
             pool.compute(store, lacking)
     failures = {job: reason for job in block.jobs if (reason := store.manifest(job.key).failure)}
     if own := [reason for job, reason in failures.items() if not failed_inputs(store, job)]:
@@ -55,7 +56,8 @@ def computed(block: Block[Stage[Key]]) -> State[Any]:
         return Failed(message=message, data=JobFailedError(message))
     if len(failures) == len(block.jobs):
         return Completed(name="Skipped", message="What it needs has failed.")
-    return Completed(message=f"Computed {len(lacking)}.") if lacking else Completed(name="Cached")
+    count = len(early) + len(lacking)
+    return Completed(message=f"Computed {count}.") if count else Completed(name="Cached")
 
 
 def _may_pass(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool:

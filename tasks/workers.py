@@ -40,15 +40,13 @@ class Workers:
     def __init__(self, size: int) -> None:
         self.size = size
         self._pools: dict[bool, loky.ProcessPoolExecutor] = {}  # by whether it is the GPU's
+        self._begun: dict[Key, Future[object]] = {}  # the jobs that were handed over before their task ran
         self._lock = threading.Lock()
         self._halted = False
 
     @property
     def started(self) -> bool:
         return False in self._pools
-
-    def warm(self) -> None:
-        self.submit(False, os.getpid)
 
     def submit(self, cuda: bool, function: Callable[..., object], *arguments: object) -> Future[object]:
         with self._lock:
@@ -59,6 +57,21 @@ class Workers:
                 self._pools[cuda] = loky.ProcessPoolExecutor(1 if cuda else self.size, **options)
             future: Future[object] = self._pools[cuda].submit(function, *arguments)
         return future
+
+    def begin(self, store: Store, jobs: Sequence[Stage[Key]]) -> Future[object]:
+        """Start on jobs whose task will come later, and `take_over`."""
+        future: Future[object] = Future()
+        try:
+            future = self.submit(jobs[0].on_cuda, _compute, store, jobs)
+        except BrokenExecutor as error:
+            future.set_exception(error)
+        self._begun.update(dict.fromkeys((job.key for job in jobs), future))
+        return future
+
+    def take_over(self, jobs: Sequence[Stage[Key]]) -> set[Key]:
+        """Wait for those of the jobs that were begun. Returns the keys of those that are now stored."""
+        begun = {job.key: self._begun.pop(job.key) for job in jobs if job.key in self._begun}
+        return {key for key, future in begun.items() if not future.exception()}
 
     def compute(self, store: Store, jobs: Sequence[Stage[Key]]) -> None:
         cuda = jobs[0].on_cuda

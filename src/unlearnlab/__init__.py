@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from unlearnlab._api.generating import generate
     from unlearnlab._api.inspecting import inspect
     from unlearnlab._api.notebook import unlearn
+    from unlearnlab._api.planning import dry_run
     from unlearnlab._api.reading import query, write_report
-    from unlearnlab._api.running import Result, dry_run, run
+    from unlearnlab._api.running import Result, run
     from unlearnlab._errors import InputError
 
 __all__ = [
@@ -48,7 +49,7 @@ _MODULES = {
     "ErasureService": "_api.erasing",
     "InputError": "_errors",
     "Result": "_api.running",
-    "dry_run": "_api.running",
+    "dry_run": "_api.planning",
     "generate": "_api.generating",
     "inspect": "_api.inspecting",
     "query": "_api.reading",

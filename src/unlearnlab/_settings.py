@@ -13,7 +13,9 @@ from unlearnlab._format_1 import ALWAYS_KEYED
 class Settings(BaseModel):
     """Frozen, finite, and strict about unknown keys, so that a misspelt setting is never ignored."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod

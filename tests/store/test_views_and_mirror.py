@@ -92,3 +92,13 @@ def test_mlflow_shows_the_record_once(home, record, tmp_path):
         == unlearnlab.query(f"select verdict from verdicts where {own}", home=home.path)[0][0].as_py()
     )
     assert not (tmp_path / "mlruns").exists()
+
+
+def test_a_record_that_lacks_a_newer_view_or_column_opens(record, tmp_path):
+    older = {name: table for name, table in record.tables.items() if name != "exposures"}
+    older["verdicts"] = older["verdicts"].drop_columns(["reference"])
+    records.save(Home(tmp_path).store, replace(record, tables=older))
+    assert len(record.tables["exposures"]) and not len(unlearnlab.query("from exposures", home=tmp_path))
+    found = unlearnlab.query("select count(*), count(reference), count(verdict) from verdicts", home=tmp_path)
+    assert [column[0].as_py() for column in found.columns] == [len(older["verdicts"]), 0, len(older["verdicts"])]
+    assert unlearnlab.write_report(NAME, tmp_path / "report", home=tmp_path).exists()

@@ -74,7 +74,7 @@ def test_editing_the_file_or_what_it_imports_reruns_that_method_only(run, made, 
     assert made(run(methods=methods)) == {}
     for name in ("mine.py", "local_helper.py"):
         (tmp_path / name).write_text((tmp_path / name).read_text() + "# edited\n")
-        assert made(run(methods=methods)) == {"unlearn": 2, "attack": 2}
+        assert made(run(methods=methods)) == {"unlearn": 2, "observe": 2, "attack": 2}
 
 
 def test_an_installed_module_counts_by_its_package(run, tmp_path, monkeypatch):
@@ -98,7 +98,7 @@ def test_an_exception_is_shown_with_its_own_traceback_and_tried_again(run, made,
     assert 'bad.py", line 2, in unlearn' in bad and "ZeroDivisionError" in bad and "unlearnlab" not in bad
     assert "must return an nn.Module" in odd
     assert [method for _, method in over_seeds(record)] == ["full", "gold", "neggrad"]
-    assert made(run(methods=methods)) == {"unlearn": 4, "attack": 4}
+    assert made(run(methods=methods)) == {"unlearn": 4, "observe": 4, "attack": 4}
 
 
 def test_a_model_with_dropout_and_batchnorm_is_reproducible(run):

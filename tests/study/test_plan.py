@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from unlearnlab import presets
+from unlearnlab import InputError, presets
 from unlearnlab.stages import STAGES, tune
 from unlearnlab.stages.machine import Machine
 from unlearnlab.store.artifacts import Store
@@ -81,6 +81,15 @@ def test_seeds_and_cells_share_a_stack_whose_name_says_what_it_holds(tiny):
     assert title_of(block, plan.places) == "train full and gold, seeds 0-2 7, 3 cells"
     first, *_ = dealt((job for job in plan.jobs.values() if job.name == "unlearn"), workers=3)
     assert title_of(first, plan.places) == "unlearn finetune, seeds 0-2 7, data.kl=1"
+
+
+def test_a_job_from_another_version_is_refused_on_arrival(tiny, tmp_path, monkeypatch):
+    store = Store(str(tmp_path))
+    job = next(job for job in plan_of(tiny()).jobs.values() if job.child_flow)
+    sent = Block(store, "title", [job]).save()
+    monkeypatch.setattr(type(job), "version", job.version + 1)
+    with pytest.raises(InputError, match="another version"):
+        Block.load(store, sent)
 
 
 def test_every_job_for_the_gpu_pool_arrives_there_with_its_key(tiny, tmp_path):

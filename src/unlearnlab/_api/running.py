@@ -1,8 +1,8 @@
 """Running a study."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -13,12 +13,12 @@ import pyarrow as pa
 from unlearnlab.deployments.embedded import connected, required, standing
 from unlearnlab.report.publishing import publish_record
 from unlearnlab.report.terminal import as_text
-from unlearnlab.stages import NAMES
 from unlearnlab.store import record
 from unlearnlab.store.artifacts import DamagedError
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
-from unlearnlab.tasks.run import Run, checked_plan, started
+from unlearnlab.tasks.head_start import head_start
+from unlearnlab.tasks.run import Run, started
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,35 +57,19 @@ def run(
     return Result(stored.study, place.report_folder(stored.study) / "index.html", **tables, _record=stored)
 
 
-def dry_run(
-    study: document.Source,
-    *,
-    overrides: Mapping[str, Any] | None = None,
-    home: str | os.PathLike[str] | None = None,
-) -> pa.Table:
-    """Check a study, and count each stage's artifacts: `stage`, `to_compute`, `cached`. Nothing is written."""
-    place = Home.at(home)
-    plan = checked_plan(*document.read(study, overrides), place)
-    missing = plan.missing(place.store)
-    counts = Counter((job.name, key in missing) for key, job in plan.jobs.items())
-    names = [name for name in NAMES if counts[name, True] or counts[name, False]]
-    rows = [{"stage": name, "to_compute": counts[name, True], "cached": counts[name, False]} for name in names]
-    return pa.Table.from_pylist(rows)
-
-
 def _here(values: document.Document, folder: Path, home: Home) -> str:
-    with started(values, folder, home) as run:
+    with started(values, folder, home) as run, ExitStack() as until_connected:
         if not run.missing and not standing(home) and (key := _without_prefect(run)):
             return key
 
         def meanwhile() -> None:
-            if run.missing:
-                run.workers.warm()
+            until_connected.enter_context(head_start(run))
             import_module("unlearnlab.flows.study")
 
         with connected(home, meanwhile):
             from unlearnlab.flows.study import study_here
 
+            until_connected.close()
             return study_here(run, None)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from unlearnlab.audit.arrays import Floats, Ints
 
-Z = float(ndtri(0.975))
+Z = 1.959963984540054  # the standard normal quantile at 0.975
 
 
 def effective_identities(sizes: Ints) -> float:
@@ -30,11 +30,11 @@ def mean_and_reach(sums: Floats, sizes: Ints) -> tuple[float, float]:
     by_identity, by_pair = parts.mean(axis=0), parts.sum(axis=1)
     mean = float(by_pair.mean())
     between_people = np.square((by_identity - mean * share) / (1 - share)).sum() * (1 - 1 / identities)
-    square = stdtrit(max(effective - 1, 1), 0.975) ** 2 * between_people
+    square = scipy.special.stdtrit(max(effective - 1, 1), 0.975) ** 2 * between_people
     if pairs > 1:
         residual = parts - by_identity - np.outer(by_pair - mean, share)
         noise = np.vdot(residual, residual) / (pairs - 1) / (1 - 1 / effective)
-        square += stdtrit(pairs - 1, 0.975) ** 2 * max(by_pair.var(ddof=1) - noise, 0) / pairs
+        square += scipy.special.stdtrit(pairs - 1, 0.975) ** 2 * max(by_pair.var(ddof=1) - noise, 0) / pairs
     return mean, float(np.sqrt(square))
 
 

@@ -7,7 +7,7 @@ attacks fit thousands of small models, where scikit-learn's overhead per call wo
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from unlearnlab.audit.arrays import Bools, Floats
 
@@ -45,7 +45,7 @@ def _newton(x: Floats, positive: Bools) -> Floats:
     weights = np.zeros(x.shape[1])
     best = objective(weights)
     for _ in range(100):
-        p = expit(x @ weights)
+        p = scipy.special.expit(x @ weights)
         gradient = (p - positive) @ x + penalty * weights
         step = np.linalg.solve((x.T * (p * (1 - p))) @ x + np.diag(penalty), gradient)
         if gradient @ step < 1e-6:

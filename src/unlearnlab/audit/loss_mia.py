@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field, field_validator
-from scipy.special import log_softmax
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
@@ -115,7 +115,7 @@ def features(names: list[Feature], rows: Rows) -> Floats:
     require_finite(logits=rows.logits)
     if "embedding" in names:
         require_finite(embedding=rows.embedding)
-    log_p = log_softmax(rows.logits.astype(np.float64), axis=1)
+    log_p = scipy.special.log_softmax(rows.logits.astype(np.float64), axis=1)
     p = np.exp(log_p)
     columns = {
         "loss": -log_p[np.arange(len(p)), rows.labels],

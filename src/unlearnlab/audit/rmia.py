@@ -3,8 +3,8 @@
 from typing import ClassVar, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import expit, log_expit
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.attack import MembershipAttack
@@ -35,8 +35,8 @@ def rmia(settings: Rmia, margins: Floats, population: Floats) -> Scorer:
     precision where p itself rounds to 0 or 1.
     """
     x, z = by_pair(margins.astype(np.float64)), by_pair(population.astype(np.float64))
-    log_p, miss = log_expit(x), expit(-x)  # [2, pairs, rows]
-    log_r_z = log_expit(z) - _log_prior(expit(-z).mean(axis=0), settings.a)
+    log_p, miss = scipy.special.log_expit(x), scipy.special.expit(-x)  # [2, pairs, rows]
+    log_r_z = scipy.special.log_expit(z) - _log_prior(scipy.special.expit(-z).mean(axis=0), settings.a)
     bars = (log_r_z + np.log(settings.gamma)).astype(np.float32).reshape(population.shape)
 
     def score(first_is_member: Bools) -> Ints:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
 from unlearnlab.models.ensemble import Ensemble
@@ -28,7 +28,7 @@ class ShadowAttack:
 
         require_finite(logits=logits)
         classes = logits.shape[1]
-        probabilities = softmax(logits.astype(np.float64), axis=1)
+        probabilities = scipy.special.softmax(logits.astype(np.float64), axis=1)
         weights = np.zeros((classes, classes + 1))
         for label in range(classes):
             if len(np.unique(member[own := labels == label])) == 2:
@@ -44,7 +44,9 @@ class ShadowAttack:
         """Each row's signed confidence: the log-odds that it was trained on. Above zero means "in"."""
         own = self.weights[labels]
         with np.errstate(invalid="ignore"):  # a model that diverged is reported elsewhere
-            confidence: Floats = (softmax(logits.astype(np.float64), axis=1) * own[:, :-1]).sum(1) + own[:, -1]
+            confidence: Floats = (scipy.special.softmax(logits.astype(np.float64), axis=1) * own[:, :-1]).sum(1) + own[
+                :, -1
+            ]
         return confidence
 
 

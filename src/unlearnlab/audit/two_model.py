@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
@@ -87,7 +87,7 @@ def degradation(together: Floats, alone: Floats, grouping: Grouping) -> list[Est
     Both take log-odds of membership [2, pairs, rows], the members' first.
     """
     truth = np.array([1.0, -1.0])[:, None, None]
-    gain = expit(truth * together) - expit(truth * alone)
+    gain = scipy.special.expit(truth * together) - scipy.special.expit(truth * alone)
     count = Share.of(grouping.sums((truth * together > truth * alone).mean(axis=0)), grouping.sizes)
     rate, reach = mean_and_reach(grouping.sums(gain.mean(axis=0)), grouping.sizes)
     return [
@@ -118,12 +118,12 @@ def _outputs(logits: Floats, labels: Ints) -> Floats:
     """The margin, compressed so that huge ones stay usable; its probability; the largest probabilities."""
     logits = logits.astype(np.float64)
     margin = margins(logits, labels)
-    largest = np.sort(softmax(logits, axis=1), axis=1)[:, -TOP_CLASSES:]
-    return np.column_stack([np.arcsinh(margin), expit(margin), largest])
+    largest = np.sort(scipy.special.softmax(logits, axis=1), axis=1)[:, -TOP_CLASSES:]
+    return np.column_stack([np.arcsinh(margin), scipy.special.expit(margin), largest])
 
 
 def _change(before: Floats, after: Floats, labels: Ints) -> Floats:
     """Both models' outputs, which span their signed differences, and two unsigned distances."""
     old, new = _outputs(before, labels), _outputs(after, labels)
-    distance = np.linalg.norm(softmax(before, axis=1) - softmax(after, axis=1), axis=1)
+    distance = np.linalg.norm(scipy.special.softmax(before, axis=1) - scipy.special.softmax(after, axis=1), axis=1)
     return np.column_stack([old, new, np.abs(old[:, 0] - new[:, 0]), distance])

@@ -11,22 +11,25 @@ import unlearnlab
 def run(options: Namespace) -> int:
     """Run a study, print its comparison and write its report."""
     overrides = _overrides(options)
-    if not options.dry_run:
-        result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
-        print(result)
-        return 0 if len(result.metrics) else 1
-    stages = unlearnlab.dry_run(options.study, overrides=overrides, home=options.home)
-    from unlearnlab.cli.formats import formatted
+    if options.dry_run:
+        _dry_run(options, overrides)
+        return 0
+    result = unlearnlab.run(options.study, overrides=overrides, home=options.home, pools=options.pools)
+    print(result)
+    return 0 if len(result.metrics) else 1
 
-    counts = {row["stage"]: row for row in stages.to_pylist()}
-    train = counts["train"]
-    unlearn = counts.get("unlearn", {"to_compute": 0, "cached": 0})
-    print(formatted(stages, "table"))
-    print(
-        f"{train['to_compute']:,} models would train and {unlearn['to_compute']:,} would unlearn; "
-        f"{train['cached'] + unlearn['cached']:,} are cached."
-    )
-    return 0
+
+def _dry_run(options: Namespace, overrides: dict[str, Any]) -> None:
+    """Makes no Arrow table, since the first one imports pandas."""
+    from unlearnlab._api.planning import stage_counts
+    from unlearnlab.report.text import aligned
+    from unlearnlab.store.home import Home
+
+    counts = stage_counts(options.study, overrides, Home.at(options.home))
+    to_train, trained = counts["train"]
+    to_unlearn, unlearned = counts.get("unlearn", (0, 0))
+    print(aligned(["stage", "to_compute", "cached"], [[name, *map(str, pair)] for name, pair in counts.items()]))
+    print(f"{to_train:,} models would train and {to_unlearn:,} would unlearn; {trained + unlearned:,} are cached.")
 
 
 def generate(options: Namespace) -> None:

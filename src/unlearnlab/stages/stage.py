@@ -80,7 +80,10 @@ class Stage(Generic[OutputKey]):
 
     @cached_property
     def key(self) -> OutputKey:
-        return self._output(f"{self.name}/{digest_of(self.recipe)}")  # type: ignore[return-value]
+        return self.key_of(self.recipe)
+
+    def key_of(self, recipe: dict[str, Any]) -> OutputKey:
+        return self._output(f"{self.name}/{digest_of(recipe)}")  # type: ignore[return-value]
 
 
 def _keys_of(value: object) -> Any:

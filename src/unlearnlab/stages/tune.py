@@ -6,8 +6,8 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import softmax
 
 from unlearnlab._settings import Settings
 from unlearnlab.methods.method import Method, Range
@@ -179,4 +179,4 @@ class _Judge:
 def _probabilities(stack: Stack[Train], ensemble: Ensemble) -> list[Probabilities]:
     per_model = zip(*(ensemble.logits(stack.rows(part)) for part in _PARTS), strict=True)
     with np.errstate(invalid="ignore", over="ignore"):
-        return [[softmax(logits, axis=1) for logits in parts if len(logits)] for parts in per_model]
+        return [[scipy.special.softmax(logits, axis=1) for logits in parts if len(logits)] for parts in per_model]

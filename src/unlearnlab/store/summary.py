@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from unlearnlab.store.record import Record
 
@@ -25,7 +25,7 @@ class Mean:
         count = len(values)
         if count < 2 or not math.isfinite(mean):
             return cls(mean, None, None)
-        half_width = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+        half_width = float(scipy.special.stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
         return cls(mean, mean - half_width, mean + half_width)
 
 

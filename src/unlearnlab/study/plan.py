@@ -1,6 +1,8 @@
 """Every artifact that a study needs, and where each belongs in the results."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 
 from unlearnlab.stages.keys import (
     AnswersKey,
@@ -106,6 +108,15 @@ class Plan:
 
     def missing(self, store: Store) -> set[Key]:
         return {key for key in self.jobs if not store.has(key)}
+
+    def waves(self, keys: Collection[Key]) -> Iterator[list[Stage[Key]]]:
+        """The jobs of these keys, in lists that each need none of them but those in earlier lists."""
+        needs = {key: [each for each in job.needs if each in keys] for key, job in self.jobs.items() if key in keys}
+        order = TopologicalSorter(needs)
+        order.prepare()
+        while ready := order.get_ready():
+            yield [self.jobs[Key(key)] for key in ready]
+            order.done(*ready)
 
     def discard_damaged(self, store: Store) -> set[Key]:
         """Read every file that seems to be there. An artifact that was altered loses its manifest, and is missing."""

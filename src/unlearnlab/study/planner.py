@@ -39,6 +39,7 @@ from unlearnlab.stages.stage import OutputKey, Stage
 from unlearnlab.stages.train import Train, TrainShadow
 from unlearnlab.stages.tune import Tune, TuneMethod
 from unlearnlab.stages.unlearn import TrainSisa, Unlearn, WithMethod
+from unlearnlab.store.artifacts import Store
 from unlearnlab.study.cells import Cell, cells_of, in_cell
 from unlearnlab.study.checks import check
 from unlearnlab.study.counts import check_count
@@ -68,6 +69,18 @@ def make_plan(document: Document, folder: Path, machine: Machine | None = None) 
     for cell in cells:
         with _naming(cell):
             plan.cells.append(_CellPlanner(plan, cell, source(cell.study.data)).planned())
+    return plan
+
+
+def checked_plan(document: Document, folder: Path, store: Store, machine: Machine | None = None) -> Plan:
+    """Only a fit can tell whether its target is reachable, so each cell's first is tried before anything starts."""
+    plan = make_plan(document, folder, machine)
+    for key in dict.fromkeys(cell.seeds[0].data.fit for cell in plan.cells):
+        if key and not store.has(key):
+            try:
+                plan.jobs[key].run(store)
+            except InputError as error:
+                raise in_cell(error, plan.places[key].cell) from None
     return plan
 
 

@@ -1,7 +1,7 @@
 """Properties of a mixture of Gaussians: its Bayes accuracy, quantiles and arg-max shares."""
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from unlearnlab.synthesis.truth import Floats
 
@@ -38,7 +38,7 @@ def quantile_edges(means: Floats, variances: Floats, priors: Floats, bins: int) 
     high = np.full(bins - 1, (means + 10 * deviations).max())
     for _ in range(64):
         middle = (low + high) / 2
-        below = ndtr((middle[:, None] - means) / deviations) @ priors < shares
+        below = scipy.special.ndtr((middle[:, None] - means) / deviations) @ priors < shares
         low, high = np.where(below, middle, low), np.where(below, high, middle)
     return high
 
