@@ -56,7 +56,7 @@ def shown(api, eventually):
 
 
 def test_the_graph_has_names_edges_and_true_states(api, shown, tiny, faulty, tmp_path):
-    study = tiny(name="a graph", methods=["finetune", faulty("divide")])
+    study = tiny(name="a graph", methods=[*tiny()["methods"], faulty("divide")])
     assert unlearnlab.run(study, home=tmp_path).failures["method"].to_pylist() == ["divide"]
     run, tasks = shown("a graph", "publish")
     assert run["state_type"] == "COMPLETED" and run["parameters"]["document"]["name"] == "a graph"
@@ -103,7 +103,7 @@ def test_a_study_beyond_the_limit_on_parameters_runs(api, tiny, tmp_path):
     (tmp_path / "wide.py").write_text("def unlearn(model, retain, forget, validation, text):\n    pass\n")
     wide = {"kind": "custom", "function": f"{tmp_path}/wide.py:unlearn", "params": {"text": "x " * 300_000}}
     result = unlearnlab.run(tiny(methods=[wide], seeds=1), home=tmp_path)
-    assert "wide changed nothing: every weight is as it was before." in repr(result)
+    assert "wide changed nothing: every weight is as it was before." in " ".join(repr(result).split())
 
 
 def test_a_killed_worker_gets_one_line(api, tiny, faulty, tmp_path):

@@ -114,7 +114,7 @@ class Prefect(httpx.Client):
 
     def shown(self, run):
         artifacts = self.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}).json()
-        return "\n".join(each["data"] for each in artifacts)
+        return "\n".join(each["data"] for each in artifacts if each["type"] == "markdown")
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,8 @@ def test_two_workers_give_the_numbers_of_one_process(team, launch, same_as_embed
 def test_a_child_that_keeps_failing_fails_its_study_with_the_cause(team, launch):
     run = launch("dying", seeds=1, methods=[{"kind": "custom", "function": "pausing.py:die"}])
     state = team.api.ended(run)
-    assert state["type"] == "FAILED" and "attempt 3" in state["message"] and "EXIT(3)" in state["message"]
+    assert state["type"] == "FAILED" and "attempt 3" in state["message"]
+    assert "a worker was killed in the stage unlearn" in state["message"]
 
 
 def test_cancelling_reaches_the_children(team, kit, launch):
@@ -96,7 +97,8 @@ def test_cancelling_reaches_the_children(team, kit, launch):
     process = psutil.Process(int(kit.eventually(lambda: paused.exists() and paused.read_text())))
     team.api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
     assert team.api.ended(run)["type"] == "CANCELLED"
-    assert [team.api.ended(each["id"])["type"] for each in team.api.children(run)] == ["CANCELLED"]
+    unlearning = [each for each in team.api.children(run) if each["name"].startswith("unlearn")]
+    assert [team.api.ended(each["id"])["type"] for each in unlearning] == ["CANCELLED"]
     kit.eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 60)
 
 
@@ -106,5 +108,6 @@ def test_the_numbers_are_the_same_when_a_worker_is_killed(team, kit, launch, sam
     kit.eventually((team.folder / "paused").exists)
     kit.kill_tree(team.workers["two"].pid)
     assert (state := team.api.ended(run))["type"] == "COMPLETED", state["message"]
-    assert sorted(each["state_type"] for each in team.api.children(run)) == ["COMPLETED", "COMPLETED", "CRASHED"]
+    unfinished = [each["state_type"] for each in team.api.children(run) if each["state_type"] != "COMPLETED"]
+    assert unfinished == ["CRASHED"]
     same_as_embedded("survivor")

@@ -77,7 +77,7 @@ def test_a_study_goes_from_the_form_through_the_gpu_pool_to_mlflow(served, kit, 
     assert (state := served.api.ended(run))["type"] == "COMPLETED", state["message"]
 
     assert served.api.get(f"/flow_runs/{run}").json()["work_pool_name"] == "cpu"
-    assert [each["work_pool_name"] for each in served.api.children(run)] == ["gpu", "gpu"]
+    assert [each["work_pool_name"] for each in served.api.children(run)] == ["gpu"] * 3  # train, unlearn, observe
     data = {"path": str(served.folder / "people.csv"), "label": "y", "identity": "who"}
     methods = ["finetune", "neggrad", "neggrad_plus", "retrain"]
     same = {"name": "from the form", "data": data, "model": {"epochs": 3}, "methods": methods}

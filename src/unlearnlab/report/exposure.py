@@ -37,10 +37,10 @@ def roc(numbers: Numbers) -> Picture | None:
 
 
 def identities(numbers: Numbers) -> Picture | None:
-    if not numbers.leakage:
+    groups = numbers.grouped("exposures", "cell", "attack", "method")
+    if not (numbers.leakage and groups):
         return None
     attack = numbers.leakage[0].removesuffix("_identity_auc")
-    groups = numbers.grouped("exposures", "cell", "attack", "method")
     cells, left_out = spread(numbers.cells_with(numbers.leakage[0]), _CELLS)
     figure, panels = drawing.grid(len(cells), 1, 0.9 + 0.22 * len(numbers.methods))
     for cell, (axes,) in zip(cells, panels, strict=True):
