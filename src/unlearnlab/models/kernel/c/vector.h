@@ -65,30 +65,41 @@ INLINE vector greater(vector one, vector other) {
 #endif
 }
 
+/* Interleaving the first half of a square's lines with the second half, log2(LANES) times over, transposes it.
+ * These are the lanes that a round takes from two lines. AVX2 is slow to move single floats between the halves of a
+ * vector, so there the first round swaps whole halves, and the others stay within them. */
 #if LANES == 16
-#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
-#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#define LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 #elif LANES == 8
-#define LOW_HALVES 0, 8, 1, 9, 2, 10, 3, 11
-#define HIGH_HALVES 4, 12, 5, 13, 6, 14, 7, 15
+#define FIRST_LOW 0, 1, 2, 3, 8, 9, 10, 11
+#define FIRST_HIGH 4, 5, 6, 7, 12, 13, 14, 15
+#define LOW 0, 8, 1, 9, 4, 12, 5, 13
+#define HIGH 2, 10, 3, 11, 6, 14, 7, 15
 #else
-#define LOW_HALVES 0, 4, 1, 5
-#define HIGH_HALVES 2, 6, 3, 7
+#define LOW 0, 4, 1, 5
+#define HIGH 2, 6, 3, 7
+#endif
+
+#ifndef FIRST_LOW
+#define FIRST_LOW LOW
+#define FIRST_HIGH HIGH
 #endif
 
 #ifdef __clang__
-#define INTERLEAVED(one, other, halves) __builtin_shufflevector(one, other, halves)
+#define SHUFFLED(one, other, lanes) __builtin_shufflevector(one, other, lanes)
 #else
-#define INTERLEAVED(one, other, halves) __builtin_shuffle(one, other, (integers){halves})
+#define SHUFFLED(one, other, lanes) __builtin_shuffle(one, other, (integers){lanes})
 #endif
 
-/* Interleaving the first half of a square's lines with the second half, log2(LANES) times over, transposes it. */
 INLINE void transpose_square(vector lines[LANES]) {
     UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
         vector mixed[LANES];
         UNROLLED for (int line = 0; line < LANES / 2; line++) {
-            mixed[2 * line] = INTERLEAVED(lines[line], lines[line + LANES / 2], LOW_HALVES);
-            mixed[2 * line + 1] = INTERLEAVED(lines[line], lines[line + LANES / 2], HIGH_HALVES);
+            vector one = lines[line];
+            vector other = lines[line + LANES / 2];
+            mixed[2 * line] = round ? SHUFFLED(one, other, LOW) : SHUFFLED(one, other, FIRST_LOW);
+            mixed[2 * line + 1] = round ? SHUFFLED(one, other, HIGH) : SHUFFLED(one, other, FIRST_HIGH);
         }
         UNROLLED for (int line = 0; line < LANES; line++)
             lines[line] = mixed[line];
