@@ -1,6 +1,6 @@
-"""The ensemble trainer against a plain PyTorch DataLoader loop and the stack in torch, per CPU second.
+"""The ensemble trainer against a plain PyTorch DataLoader loop and the released commit's trainer, per CPU second.
 
-python benchmarks/trainer.py [--models 64] [--width 32] [--device cpu] [--against OTHER/.venv/bin/python]
+python benchmarks/trainer.py [--models 64] [--width 32] [--device cpu]
 """
 
 import argparse
@@ -13,9 +13,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from subprocess import PIPE
 
 import numpy as np
 import torch
+from released import COMMIT, released
 from torch.utils.data import DataLoader, TensorDataset
 
 from unlearnlab.data.encode import Encoded
@@ -24,7 +26,10 @@ from unlearnlab.models.rows import Examples, Rows
 from unlearnlab.models.settings import Mlp
 from unlearnlab.models.trainer import fit, one_thread
 
-ROWS, FEATURES, CLASSES, ROUNDS = 6400, 6, 3, 5
+ROWS = 6400
+FEATURES = 6
+CLASSES = 3
+ROUNDS = 5
 EPOCHS = 4
 
 
@@ -73,11 +78,13 @@ def trainer_rate(models: int, width: int, device: str) -> float:
 
 
 @contextmanager
-def baseline(python: str, models: int, width: int) -> Iterator[Callable[[], float]]:
-    """`trainer_rate` of the unlearnlab that `python` imports, without any kernel. It rests while we measure."""
-    command = [python, __file__, "--models", str(models), "--width", str(width), "--on-request"]
-    settings = os.environ | {"UNLEARNLAB_KERNEL": "off"}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=settings) as other:
+def baseline(models: int, width: int) -> Iterator[Callable[[], float]]:
+    """`trainer_rate` at the released commit, in a process that rests while we measure."""
+    command = [sys.executable, __file__, "--models", str(models), "--width", str(width), "--on-request"]
+    with (
+        released() as variables,
+        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | variables) as other,
+    ):
 
         def rate() -> float:
             print(file=other.stdin, flush=True)
@@ -90,22 +97,22 @@ def spread(values: Sequence[float], form: str, unit: str = "") -> str:
     return f"{statistics.median(values):{form}}{unit} ({min(values):{form}} to {max(values):{form}})"
 
 
-def compared(models: int, width: int, device: str = "cpu", against: str = sys.executable) -> str:
+def compared(models: int, width: int, device: str = "cpu") -> str:
     ensemble, rows, settings = prepared(1, width, device)
     # Three products to a layer: forwards, the weights' gradient, and the input's, which the first layer skips.
     weights = [a * b for a, b in itertools.pairwise([FEATURES, *settings.widths, CLASSES])]
     operations = 2 * ROWS * (3 * sum(weights) - weights[0])
 
     rounds = []
-    with one_thread(), baseline(against, models, width) if device == "cpu" else nullcontext() as torch_rate:
+    with one_thread(), baseline(models, width) if device == "cpu" else nullcontext() as released_rate:
         for _ in range(1 + ROUNDS):  # the first round warms all up
             loop = EPOCHS / seconds(lambda: plain(ensemble, rows.examples, EPOCHS), device)
-            in_torch = torch_rate() if torch_rate else math.nan
+            before = released_rate() if released_rate else math.nan
             stack = trainer_rate(models, width, device)
-            rounds.append((stack / loop, stack / in_torch, stack * operations / matmul_rate(device)))
-    to_loop, to_torch, shares = zip(*rounds[1:], strict=True)
+            rounds.append((stack / loop, stack / before, stack * operations / matmul_rate(device)))
+    to_loop, to_released, shares = zip(*rounds[1:], strict=True)
     result = f"{spread(to_loop, '.1f', '×')}, at {spread(shares, '.0%')} of the large-product rate"
-    return f"{result}; {spread(to_torch, '.1f', '×')} the stack in torch" if device == "cpu" else result
+    return f"{result}; {spread(to_released, '.1f', '×')} commit {COMMIT}" if device == "cpu" else result
 
 
 if __name__ == "__main__":
@@ -113,7 +120,6 @@ if __name__ == "__main__":
     parser.add_argument("--models", type=int, default=64)
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--against", default=sys.executable, help="the Python of another checkout, as the baseline")
     parser.add_argument("--on-request", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.on_request:
@@ -121,4 +127,4 @@ if __name__ == "__main__":
             for _ in sys.stdin:
                 print(trainer_rate(options.models, options.width, options.device), flush=True)
     else:
-        print(compared(options.models, options.width, options.device, options.against))
+        print(compared(options.models, options.width, options.device))
