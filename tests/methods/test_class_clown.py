@@ -11,22 +11,25 @@ from unlearnlab.methods.redactor import Redactor
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.looped import LoopedModule
 from unlearnlab.models.modules import state_of
-
-
-class Watched(Ensemble):
-    """Keeps each batch that takes a gradient."""
-
-    def cross_entropy(self, batch, training=True):
-        if self.weights.requires_grad and hasattr(self, "steps"):
-            self.steps.append((batch.x[0, : batch.count[0]], batch.y[0, : batch.count[0]], training))
-        return super().cross_entropy(batch, training)
+from unlearnlab.models.trainer import Trainer
 
 
 @pytest.fixture
-def redacting(lab):
+def redacting(lab, monkeypatch):
+    """A redactor, and its model, which keeps the rows and labels of each of its steps."""
+    step_on = Trainer.step_on
+
+    def watched(trainer, rows, progress):
+        steps = getattr(trainer._ensemble, "steps", [])
+        steps.append((rows.examples.inputs(rows.index[0]), torch.from_numpy(rows.labels[0])))
+        step_on(trainer, rows, progress)
+
+    monkeypatch.setattr(Trainer, "step_on", watched)
+
     def start(points=range(40), attack=lab.attack, **settings):
-        model, request = Watched.of(lab.network, [lab.full().state(0)], [0]), lab.request([0])
+        model = Ensemble.of(lab.network, [lab.full().state(0)], [0])
         model.steps = []
+        request = lab.request([0])
         request = replace(request, forget=request.forget.picked([np.array(points)]), attacks=[attack])
         return Redactor(lab.method("class_clown", **{"lr": 0.01} | settings), model, request), model
 
@@ -45,8 +48,8 @@ def test_a_point_keeps_one_wrong_label_beside_true_rows_and_stops_when_it_is_out
     redactor, model = redacting([point], true_points=3, max_epochs=200)
     (turn,) = redactor.work()
     assert 1 < turn.epochs == len(model.steps) and redactor.confidence(np.array([0]))[0] < 0
-    assert len({labels[0].item() for _, labels, _ in model.steps} - {y[point].item()}) == 1
-    for rows, labels, _ in model.steps:
+    assert len({labels[0].item() for _, labels in model.steps} - {y[point].item()}) == 1
+    for rows, labels in model.steps:
         assert len(rows) == 4 and torch.equal(rows[0], x[point]) and labels[0] != y[point]
         assert (labels[1:] == y[point]).all()
         assert all((kept_x[kept_y == y[point]] == row).all(1).any() for row in rows[1:])

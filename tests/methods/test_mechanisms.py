@@ -11,7 +11,9 @@ from torch.nn.utils import parameters_to_vector as flat
 from unlearnlab.methods.committee import memory_of
 from unlearnlab.methods.mislabel import mislabelled
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.looped import LoopedModule
 from unlearnlab.models.rows import Rows
+from unlearnlab.models.trainer import gradient_of
 
 LR = 0.1
 ONE_STEP = {"optimizer": "sgd", "momentum": 0, "lr": LR, "batch_size": 1000}
@@ -208,3 +210,17 @@ def test_sisa_averages_the_votes_of_shards_that_hold_whole_identities(lab, forge
     committee, memory = full.module(0), memory_of(full.state(0))
     votes = [committee.shards[i]((forget[0] - memory["mean"][i]) / memory["deviation"][i]).softmax(1) for i in range(3)]
     torch.testing.assert_close(committee(forget[0]).softmax(1), torch.stack(votes).mean(0))
+
+
+@pytest.mark.parametrize("shards", [1, 3, 60])  # of 60, some are empty
+def test_a_committee_in_an_ensemble_answers_and_learns_as_its_plain_module_does(lab, shards):
+    full = lab.full(method=lab.method("sisa", shards=shards))
+    plain = full.copy("plain")
+    plain.become(full.module(0), 3)
+    assert type(plain.network) is LoopedModule
+    assert (type(full.network) is LoopedModule) == (lab.full().kernel is None)
+    rows = lab.request([0]).retain
+    np.testing.assert_allclose(full.logits(rows)[0], plain.logits(rows)[0], atol=1e-5)
+    np.testing.assert_allclose(full.embeddings(rows)[0], plain.embeddings(rows)[0], atol=1e-5)
+    batch = next(rows.in_order(50))
+    torch.testing.assert_close(*(gradient_of(each, each.cross_entropy, batch) for each in (full, plain)))

@@ -109,7 +109,7 @@ def assert_near(actual, expected):
 
 
 def test_it_was_built_since_there_is_a_compiler():
-    assert "portable" in PATHS, "run `make kernel`"
+    assert "portable" in PATHS, "the build failed; `pip install --verbose -e .` shows why"
 
 
 @pytest.mark.parametrize("number", CASES)
@@ -187,6 +187,32 @@ def test_whole_epochs_give_the_bits_of_single_steps_however_they_are_split_into_
         fit(whole, case.rows, case.epochs, case.settings, case.trainable)
         assert torch.equal(whole.weights, stepped.weights)
         assert whole.processed.tolist() == stepped.processed.tolist()
+
+
+@pytest.mark.parametrize("number", CASES[:6])
+def test_a_step_on_given_rows_gives_the_bits_of_a_step_on_their_batch(path, number):
+    case = Case(number)
+    rows = Rows.of(case.rows.examples, case.rows.index[:1])
+    direct, batched = (Ensemble.fresh(StackedMlp(case.widths), [0]) for _ in range(2))
+    trainers = [Trainer(each, case.settings) for each in (direct, batched)]
+    for progress in (0, 0.25, 0.5):
+        trainers[0].step_on(rows, progress)
+        batch = replace(next(rows.in_order(300)), progress=np.array([progress]))
+        trainers[1].descend(batched.cross_entropy, [batch])
+    assert torch.equal(direct.weights, batched.weights)
+    assert direct.processed == batched.processed
+
+
+def test_rows_read_in_parts_of_any_size_give_the_bits_of_a_batch(path, monkeypatch):
+    case = Case(3)
+    ensemble = case.ensemble()
+    rows = case.rows.standardised(*1 + torch.rand(2, 2, case.widths[0]))
+    expected = ensemble.predict(next(rows.in_order(300))).numpy()
+    for values in (1, 1000, 10**6):
+        monkeypatch.setattr(epochs, "_VALUES_PER_READING", values)
+        for own, batched, size in zip(ensemble.logits(rows), expected, rows.sizes, strict=True):
+            np.testing.assert_array_equal(own, batched[:size])
+    assert ensemble.logits(rows.picked([np.arange(0)] * 2))[0].shape == (0, case.widths[-1])
 
 
 def test_every_path_gives_the_bits_that_this_version_of_the_kernel_gives_everywhere(path):
@@ -285,7 +311,8 @@ def test_bad_batches_are_refused():
         "labels must lie": lambda: kernel.cross_entropy(weights, x, counts, np.full((2, 5), -1)),
         "labels must be": lambda: kernel.squared_gradients(weights, x, counts, np.zeros((2, 4), np.int64)),
         "deltas must be": lambda: kernel.gradient(weights, x, counts, x),
-        "logits must be": lambda: kernel.softmax(x),
+        "logits must be": lambda: kernel.softmax(x[0]),
+        "at least one class": lambda: kernel.softmax(x[:, :0]),
         "gradient must be": lambda: kernel.step(stack, weights[:1], counts > 0, np.ones(2), counts),
         "first must be": lambda: kernel.step(replace(stack, first=x), weights, counts > 0, np.ones(2), counts),
     }

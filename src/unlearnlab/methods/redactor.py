@@ -1,7 +1,7 @@
 """Class Clown's work on one model: a queue of redactions, with re-checks and recovery (Felps et al. 2020)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -11,9 +11,8 @@ from pydantic import Field
 from unlearnlab.methods.method import Request
 from unlearnlab.methods.mislabel import mislabelled
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.lazy import Tensor
 from unlearnlab.models.optimizers import Descent
-from unlearnlab.models.rows import Batch, Index, Rows
+from unlearnlab.models.rows import Index, Rows
 from unlearnlab.models.trainer import Trainer, fit
 
 
@@ -91,8 +90,9 @@ class Redactor:
         trainer = Trainer(self._model, settings)
         epochs = 0
         while len(inside := points[~(self.confidence(points) < 0)]) and epochs < settings.max_epochs:
-            chunks = np.split(inside, range(settings.batch_size, len(inside), settings.batch_size))
-            trainer.descend(self._loss, (self._batch_for(chunk, epochs / settings.max_epochs) for chunk in chunks))
+            for chunk in np.split(inside, range(settings.batch_size, len(inside), settings.batch_size)):
+                # In evaluation mode, since a few rows of one class would upset BatchNorm's running statistics.
+                trainer.step_on(self._rows_for(chunk), progress=epochs / settings.max_epochs)
             epochs += 1
         self._out[points] = ~np.isin(points, inside)
         return epochs
@@ -107,16 +107,12 @@ class Redactor:
             self._redact(back)
         return returned
 
-    def _loss(self, batch: Batch) -> Tensor:
-        """In evaluation mode: a few rows of one class would upset BatchNorm's running statistics."""
-        return self._model.cross_entropy(batch, training=False)
-
-    def _batch_for(self, points: Index, progress: float) -> Batch:
+    def _rows_for(self, points: Index) -> Rows:
+        """The points under their wrong labels, and true rows of their classes."""
         labels, counts = np.unique(self._forget.labels[0][points], return_counts=True)
         wanted = zip(map(self._true.__getitem__, labels), counts * self._settings.true_points, strict=True)
         true = np.concatenate([self._rng.choice(rows, min(count, len(rows)), replace=False) for rows, count in wanted])
-        rows = self._forget.picked([points]).relabelled([self._wrong[points]]) + Rows.of(self._forget.examples, [true])
-        return replace(next(rows.in_order(rows.sizes[0])), progress=np.array([progress]))
+        return self._forget.picked([points]).relabelled([self._wrong[points]]) + Rows.of(self._forget.examples, [true])
 
     def _is_below_floor(self) -> bool:
         return self._settings.recovers and bool(self._model.accuracy(self._watched)[0] < self._floor)

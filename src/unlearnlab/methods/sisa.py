@@ -96,7 +96,7 @@ class Sisa(Method):
         return checkpoints
 
     def _fit(self, ensemble: Ensemble, request: Request, rows: Index, seed: int, earlier: State | None) -> None:
-        from unlearnlab.methods.committee import Committee, checkpoint, stacked  # it imports torch
+        from unlearnlab.methods.committee import become_committee, checkpoint, stacked  # it imports torch
 
         examples = request.retain.examples
         forgotten = None if earlier is None else examples.identity[request.forget.index[0]]
@@ -133,7 +133,7 @@ class Sisa(Method):
         )
         voting = torch.tensor([shard.first < self.slices for shard in shards])
         memory = {"seed": torch.tensor(seed), "mean": mean, "deviation": deviation, "voting": voting}
-        ensemble.become(Committee(request.network, memory | stacked(checkpoints)), examples.classes)
+        become_committee(ensemble, request.network, memory | stacked(checkpoints))
 
 
 def _by_size(sizes: dict[Shard, int]) -> list[list[Shard]]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnlab._seeds import derive, stream
+from unlearnlab.models.epochs import read_in_kernel
 from unlearnlab.models.kernel.calls import Kernel
 from unlearnlab.models.lazy import Module, Tensor, torch
 from unlearnlab.models.looped import LoopedModule
@@ -61,7 +62,11 @@ class Ensemble:
     def become(self, module: Module, classes: int) -> None:
         """Turn an ensemble of one into `module`, whatever its architecture."""
         network = self.network.like(module) if isinstance(self.network, LoopedModule) else LoopedModule(module, classes)
-        self.adopt(Ensemble.of(network, [state_of(module)], self.seeds, str(self.weights.device)))
+        self.take(network, state_of(module))
+
+    def take(self, network: Network, state: State) -> None:
+        """Turn an ensemble of one into this model of `network`."""
+        self.adopt(Ensemble.of(network, [state], self.seeds, str(self.weights.device)))
 
     def copy(self, purpose: str) -> "Ensemble":
         """The same models, with random streams of their own. Rows that they process are charged to this one."""
@@ -121,9 +126,14 @@ class Ensemble:
             return self.forward(batch, training=False)
 
     def logits(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, classes]
+        if kernel := self.kernel:
+            self.processed += rows.sizes
+            return read_in_kernel(kernel.logits, self.weights, rows)
         return _per_row(self.predict, self._reading(rows), rows, rows.examples.classes)
 
     def embeddings(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, width]
+        if kernel := self.kernel:
+            return read_in_kernel(kernel.embeddings, self.weights, rows)
         with torch.no_grad():
             return _per_row(partial(self.network.embed, self.weights, self.buffers), self._reading(rows), rows, 0)
 

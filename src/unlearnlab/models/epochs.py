@@ -1,15 +1,17 @@
-"""Ordinary training in the kernel: one model at a time, so that it stays in the cache, and whole epochs to a call."""
+"""Passes over rows in the kernel: one model at a time, so that it stays in the cache, and many batches to a call."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from unlearnlab.models.kernel.calls import Kernel, TrainingRows
+from unlearnlab.models.kernel.calls import Floats, Kernel
 from unlearnlab.models.lazy import Tensor
-from unlearnlab.models.optimizers import Descent, descending
+from unlearnlab.models.optimizers import Descent, descending, training_rows
 from unlearnlab.models.rows import Index, Rows, Streams
 
 _ROWS_PER_CALL = 2**18  # bounds the memory that the shuffled orders take; a call has at least one epoch
+_VALUES_PER_READING = 2**18  # of inputs; a call has at least one row
 
 
 def fit_in_kernel(
@@ -28,7 +30,7 @@ def fit_in_kernel(
     for model, (size, total, rng) in enumerate(zip(rows.sizes.tolist(), steps, streams, strict=True)):
         if not total:
             continue
-        own = _training_rows(rows, model)
+        own = training_rows(rows, model)
         mask = None if trainable is None else trainable.expand_as(weights)[model]
         state = descending(weights[model], settings, mask)
         steps_per_epoch = math.ceil(size / batch_size)
@@ -42,11 +44,17 @@ def fit_in_kernel(
     return processed
 
 
-def _training_rows(rows: Rows, model: int) -> TrainingRows:
-    index = rows.index[model]
-    numeric = rows.examples.numeric.flatten(1).numpy()[:-1]  # the last row only pads torch's batches
-    hot = rows.examples.hot.numpy()[:-1]
-    if rows.scaler is None:
-        return TrainingRows(numeric, hot, index, rows.labels[model])
-    mean, deviation = (each[model].flatten().numpy()[: numeric.shape[1]] for each in rows.scaler)
-    return TrainingRows((numeric[index] - mean) / deviation, hot[index], np.arange(len(index)), rows.labels[model])
+def read_in_kernel(read: Callable[[Floats, Floats, Index], Floats], weights: Tensor, rows: Rows) -> list[Floats]:
+    """Each model's values [rows, width] by `read`, which is a kernel's `logits` or `embeddings`."""
+    most = max(1, _VALUES_PER_READING // int(np.prod(rows.examples.features)))
+    values = []
+    for model, (own, index) in enumerate(zip(weights.detach().numpy(), rows.index, strict=True)):
+        parts = []
+        for start in range(0, max(len(index), 1), most):
+            x = rows.examples.inputs(index[None, start : start + most])
+            if rows.scaler is not None:
+                mean, deviation = rows.scaler
+                x = (x - mean[model]) / deviation[model]
+            parts.append(read(own[None], x.flatten(2).numpy(), np.array([x.shape[1]]))[0])
+        values.append(np.concatenate(parts))
+    return values

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from unlearnlab._settings import Settings
-from unlearnlab.models.kernel.calls import Descending, Kernel
+from unlearnlab.models.kernel.calls import Descending, Kernel, TrainingRows
 from unlearnlab.models.lazy import Tensor, torch
+from unlearnlab.models.rows import Rows
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False}
 
@@ -73,6 +74,14 @@ class KernelOptimizer:
     def step(self, gradient: Tensor, active: NDArray[np.bool_], progress: NDArray[np.float64]) -> None:
         self._kernel.step(self._stack, gradient.numpy(), active, self._settings.rates(progress), self._steps)
 
+    def step_on(self, rows: Rows, progress: float) -> None:
+        """For a stack of one model: the gradient of the cross-entropy on `rows` and the step, in one call."""
+        (size,) = rows.sizes.tolist()
+        rates = self._settings.rates(np.array([progress]))
+        taken = int(self._steps[0])
+        self._kernel.train(self._stack.model(0), training_rows(rows, 0), np.arange(size)[None], size, rates, taken)
+        self._steps += 1
+
 
 def descending(weights: Tensor, settings: Descent, trainable: Tensor | None) -> Descending:
     """A new optimiser for `weights`, as the kernel takes it."""
@@ -85,3 +94,14 @@ def descending(weights: Tensor, settings: Descent, trainable: Tensor | None) -> 
         momentum=settings.momentum,
         weight_decay=settings.weight_decay,
     )
+
+
+def training_rows(rows: Rows, model: int) -> TrainingRows:
+    """One model's rows, as the kernel takes them."""
+    index = rows.index[model]
+    numeric = rows.examples.numeric.flatten(1).numpy()[:-1]  # the last row only pads torch's batches
+    hot = rows.examples.hot.numpy()[:-1]
+    if rows.scaler is None:
+        return TrainingRows(numeric, hot, index, rows.labels[model])
+    mean, deviation = (each[model].flatten().numpy()[: numeric.shape[1]] for each in rows.scaler)
+    return TrainingRows((numeric[index] - mean) / deviation, hot[index], np.arange(len(index)), rows.labels[model])

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -49,6 +51,15 @@ class Trainer:
             self._optimizer.step(gradient, running, step[0].progress)
             if stop:
                 running &= ~stop(running)
+
+    def step_on(self, rows: Rows, progress: float) -> None:
+        """For an ensemble of one: a step on the mean cross-entropy of all `rows`, in evaluation mode."""
+        if isinstance(self._optimizer, KernelOptimizer):
+            self._optimizer.step_on(rows, progress)
+            self._ensemble.processed += rows.sizes
+        else:
+            batch = replace(next(rows.in_order(rows.sizes[0])), progress=np.array([progress]))
+            self.descend(partial(self._ensemble.cross_entropy, training=False), [batch])
 
 
 def gradient_of(ensemble: Ensemble, loss: Callable[..., Tensor], *batches: Batch) -> Tensor:

@@ -84,10 +84,10 @@ def resumed(stack: Stack[Any], models: Sequence[ModelKey], method: Method | None
     seeds = [derive(seed, "unlearn") for seed in stack.seeds]
     if not isinstance(method, Sisa):
         return stack.loaded(models, seeds)
-    from unlearnlab.methods.committee import Committee, memory_of  # which imports torch
+    from unlearnlab.methods.committee import become_committee, memory_of  # which imports torch
 
     ensemble = Ensemble.fresh(stack.network, seeds, stack.device)
-    ensemble.become(Committee(stack.network, memory_of(*stack.states(models))).to(stack.device), stack.examples.classes)
+    become_committee(ensemble, stack.network, memory_of(*stack.states(models)))
     return ensemble
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,12 @@ class Descending:
     adam: bool
     momentum: float
     weight_decay: float
+
+    def model(self, place: int) -> "Descending":
+        """A view of one model of a stack."""
+        weights, first, second = (array[place] for array in (self.weights, self.first, self.second))
+        trainable = None if self.trainable is None else self.trainable[place]
+        return replace(self, weights=weights, first=first, second=second, trainable=trainable)
 
     def checked(self) -> tuple[Floats, Floats, Floats, NDArray[Any], bool, float, float]:
         for name in ("weights", "first", "second"):
@@ -127,10 +133,12 @@ class Kernel:
 
     def softmax(self, logits: Floats) -> tuple[Floats, Floats]:
         """The probabilities and their logarithms. All three are [models, classes, rows]."""
-        logits = _array("logits", logits, np.float32, (None, self._classes, None))
+        logits = _array("logits", logits, np.float32, (None, None, None))
+        if not logits.shape[1]:
+            raise ValueError("a softmax needs at least one class")
         probabilities = np.empty_like(logits)
         logarithms = np.empty_like(logits)
-        _native.softmax(self._path, logits, len(logits), self._classes, logits.shape[2], probabilities, logarithms)
+        _native.softmax(self._path, logits, len(logits), logits.shape[1], logits.shape[2], probabilities, logarithms)
         return probabilities, logarithms
 
     def _read(self, weights: Floats, x: Floats, counts: Index, depth: int) -> Floats:
@@ -164,10 +172,10 @@ class Kernel:
 
 def _array(name: str, array: NDArray[Any], dtype: type, shape: tuple[int | None, ...]) -> NDArray[Any]:
     """`array`, or a copy if C cannot read it as it lies in memory. None in `shape` allows any length."""
-    fits = array.ndim == len(shape) and all(
-        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-    )
-    if array.dtype != dtype or not fits:
+    fits = array.ndim == len(shape) and array.dtype == dtype
+    for axis, wanted in enumerate(shape):
+        fits = fits and wanted in (None, array.shape[axis])
+    if not fits:
         raise ValueError(f"{name} must be {np.dtype(dtype)} of shape {shape}, not {array.dtype} of shape {array.shape}")
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
