@@ -4,7 +4,7 @@ LINKS := build/links
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: install kernel demo test test-sanitizers test-services test-wheel lint
+.PHONY: install demo test test-sanitizers test-services test-wheel lint
 
 install: .venv/installed
 
@@ -12,10 +12,6 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
-
-# Compiles the kernel in place, as `install` does, without going through pip.
-kernel:
-	$(BIN)/python setup.py --quiet build_ext --inplace --force
 
 demo: install
 	$(BIN)/unlearnlab run demo
@@ -27,7 +23,11 @@ test: install
 # Python itself frees little at exit, so leaks are not looked for.
 test-sanitizers: install
 	rm -rf $(SANITIZED)
-	CC=gcc CFLAGS="$(SANITIZERS) -Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	mkdir -p $(SANITIZED)/source
+	cp -r pyproject.toml setup.py MANIFEST.in README.md LICENSE src flows tasks deployments $(SANITIZED)/source
+	CC=gcc CFLAGS="$(SANITIZERS) -Wall -Wextra -Werror" \
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-compile --target $(SANITIZED)/lib $(SANITIZED)/source
+	grep -q __asan_init $(SANITIZED)/lib/unlearnlab/models/kernel/_native.abi3.so
 	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys tests/models/test_kernel.py
