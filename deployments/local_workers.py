@@ -14,6 +14,7 @@ from pathlib import Path
 from unlearnlab._errors import InputError
 from unlearnlab.deployments.child import Child
 from unlearnlab.deployments.embedded import HEARTBEAT
+from unlearnlab.models.kernel.choice import warn_if_absent
 from unlearnlab.stages.machine import Machine
 from unlearnlab.store.home import Home
 
@@ -52,6 +53,7 @@ class LocalWorkers:
         arguments = ["gpu", "1", *machine.queues, "default"]
         if not gpus:
             print("There is no GPU here, so the gpu pool's worker trains on the CPU.", file=sys.stderr)
+            warn_if_absent()
             return [self._worker("gpu", arguments, client)]
         cards = visible.split(",")[:gpus] if visible else map(str, range(gpus))
         return [

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from unlearnlab.models.kernel.choice import warn_if_absent
 from unlearnlab.stages.keys import Key
 from unlearnlab.stages.machine import Machine
+from unlearnlab.stages.train import Train
 from unlearnlab.store import claims
 from unlearnlab.store.home import Home
 from unlearnlab.store.record import Record
@@ -40,5 +42,7 @@ class Run:
 def started(document: Document, folder: Path, home: Home, machine: Machine | None = None) -> Iterator[Run]:
     """`machine` is where models will train, if not here."""
     plan = checked_plan(document, folder, home.store, machine)
+    if not machine and any(isinstance(job, Train) and job.model.suits_kernel for job in plan.jobs.values()):
+        warn_if_absent()
     with workers(plan.loads) as processes, claims.running(home.store):
         yield Run(plan, home, processes, plan.missing(home.store))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from unlearnlab._errors import InputError
+from unlearnlab.models.kernel import choice
 from unlearnlab.models.kernel.choice import runnable_paths
 from unlearnlab.stages.keys import WEIGHTS
 from unlearnlab.stages.machine import Machine
@@ -73,3 +74,17 @@ def test_a_worker_with_the_kernel_also_waits_on_the_queue_of_one_without():
     assert machine.queues == ["cuda_kernel-1_torch-2.13.0+cu130_numpy-2.3.0", "cuda_torch-2.13.0+cu130_numpy-2.3.0"]
     assert list(map(Machine.named, machine.queues)) == [machine, machine.without_kernel()]
     assert machine.without_kernel().queues == machine.queues[1:]
+
+
+def test_a_missing_kernel_is_reported_once_and_an_unknown_path_is_refused(monkeypatch):
+    monkeypatch.delenv(SWITCH, raising=False)
+    monkeypatch.setattr(choice, "runnable_paths", tuple)
+    choice.warn_if_absent.cache_clear()
+    with pytest.warns(UserWarning, match="install a C compiler") as caught:
+        choice.warn_if_absent()
+        choice.warn_if_absent()
+    assert len(caught) == 1
+    assert Machine.here().kernel is None
+    monkeypatch.setenv(SWITCH, "avx2")
+    with pytest.raises(InputError, match=r"use one of: off$"):
+        Machine.here()

@@ -14,7 +14,9 @@ from unlearnlab.methods.method import Method
 from unlearnlab.methods.retrain import Retrain
 from unlearnlab.methods.sisa import Shard, Sisa
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.kernel.choice import warn_if_absent
 from unlearnlab.models.network import State
+from unlearnlab.models.settings import Mlp
 from unlearnlab.models.trainer import fit
 
 
@@ -76,6 +78,8 @@ def _encoder(rows: pa.Table, classes: list[str]) -> Encoder:
 
 def _trained(like: Deployed, encoder: Encoder, rows: pa.Table, start: State | None, epochs: float, seed: int) -> State:
     network, encoded = like.encoded(encoder, rows)
+    if isinstance(like.training, Mlp):
+        warn_if_absent()
     model = Ensemble.of(network, [start or network.initial(seed)], [seed])
     fit(model, encoded, epochs, like.training)
     return model.state(0)

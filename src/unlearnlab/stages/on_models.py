@@ -28,9 +28,13 @@ class PlannedModel:
     machine: Machine
 
     @property
+    def suits_kernel(self) -> bool:
+        return isinstance(self.settings, Mlp) and not self.machine.cuda
+
+    @property
     def kernel(self) -> int | None:
         """The version of the native kernel that computes this model, or None if torch does."""
-        return self.machine.kernel if isinstance(self.settings, Mlp) and not self.machine.cuda else None
+        return self.machine.kernel if self.suits_kernel else None
 
     @cached_property
     def keyed(self) -> dict[str, Any]:

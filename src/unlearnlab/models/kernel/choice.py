@@ -2,6 +2,7 @@
 
 import os
 import platform
+import warnings
 from functools import cache
 
 from unlearnlab._errors import InputError
@@ -38,12 +39,14 @@ def chosen_path() -> str | None:
     return paths[0] if paths and not too_old else None
 
 
-def absence() -> str | None:
-    """What to tell a user whose perceptrons train in torch, unless they asked for that."""
+@cache
+def warn_if_absent() -> None:
+    """Tell a user, once in a process, that perceptrons train in torch, unless they asked for that."""
     if chosen_path() or os.environ.get("UNLEARNLAB_KERNEL"):
-        return None
+        return
     if runnable_paths():
         cause = "this processor lacks AVX2, which the native kernel needs on x86"
     else:
         cause = "the native kernel was not built. To build it, install a C compiler and then unlearnlab again"
-    return f"Perceptrons train in torch, which is slower, because {cause}. UNLEARNLAB_KERNEL=off hides this note."
+    note = f"Perceptrons train in torch, which is slower, because {cause}. UNLEARNLAB_KERNEL=off hides this warning."
+    warnings.warn(note, stacklevel=1)
