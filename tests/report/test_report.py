@@ -1,9 +1,13 @@
 import csv
+import io
 import re
 from html.parser import HTMLParser
 
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont
 
+from unlearnlab.report import drawing
 from unlearnlab.report.page import write_report
 from unlearnlab.report.table import Table
 from unlearnlab.report.terminal import as_text
@@ -128,3 +132,17 @@ def test_a_later_report_removes_its_own_stale_files_and_no_others(tiny, computed
 def test_a_study_in_which_full_diverges_still_has_a_page(tiny, computed, tmp_path):
     record = computed(tiny(model={"optimizer": "sgd", "lr": 1e30, "epochs": 2}, sweep={"data.kl": [3, 9]}), tmp_path)
     assert "its control gold failed" in Page(write_report(record, tmp_path / "out")).text
+
+
+def test_a_letter_that_the_small_font_lacks_comes_from_the_whole_one():
+    def ink(text, **font):
+        figure = Figure((1, 0.4))
+        figure.text(0.1, 0.3, text, **font)
+        pixels = io.BytesIO()
+        figure.savefig(pixels, format="rgba")
+        return pixels.getvalue()
+
+    with drawing.styled():
+        assert "DejaVuSans.ttf" not in findfont(FontProperties())
+        for text in ("Δ 0.5", "Жук"):
+            assert ink(text) == ink(text, family="DejaVu Sans") != ink("")

@@ -15,8 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.markers import TICKDOWN, TICKLEFT
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLocator
 
+from unlearnlab.report import font
 from unlearnlab.report.text import printable
 from unlearnlab.store.summary import Mean
 
@@ -30,6 +32,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "font.size": 9,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # otherwise each drawing measures the whole panel to place its title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -61,7 +64,7 @@ class Picture:
 @contextmanager
 def styled() -> Iterator[None]:
     """Matplotlib's defaults, whatever the user's own are, and then ours."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE, {"font.family": font.families()}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such names in full
         yield
 
@@ -121,6 +124,21 @@ def plain_ticks(axis: Axis) -> None:
     """A logarithmic axis labels itself with mathematics, which `styled` turns off."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def log_rates(axes: Axes, lowest: float) -> None:
+    """Both axes from `lowest` to 1. Each one's minor ticks are the markers of one line, which draws far faster."""
+    axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1))
+    decades = [10.0**power for power in range(math.floor(math.log10(lowest)), 1)]
+    minor = [rate for decade in decades for digit in range(2, 10) if lowest <= (rate := digit * decade) < 1]
+    edge = [0] * len(minor)
+    look: Look = {"color": "black", "linestyle": "", "markersize": 2, "markeredgewidth": 0.6, "clip_on": False}
+    axes.add_artist(Line2D(minor, edge, marker=TICKDOWN, transform=axes.get_xaxis_transform(), **look))
+    axes.add_artist(Line2D(edge, minor, marker=TICKLEFT, transform=axes.get_yaxis_transform(), **look))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(FixedLocator([decade for decade in decades if decade >= lowest]))
+        axis.set_minor_locator(NullLocator())
+        plain_ticks(axis)
 
 
 def scale_x(axes: Axes, values: Sequence[float]) -> None:

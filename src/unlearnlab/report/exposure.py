@@ -26,10 +26,9 @@ def roc(numbers: Numbers) -> Picture | None:
                 found = np.interp(rates, [point["fpr"] for point in points], [point["tpr"] for point in points])
                 axes.plot(rates, found.clip(lowest / 10), **looks[name])
             axes.plot([lowest, 1], [lowest, 1], color="#999999", linewidth=0.8, linestyle=":", zorder=0)
-            axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1), xlabel="False-positive rate")
+            drawing.log_rates(axes, lowest)
+            axes.set_xlabel("False-positive rate")
             axes.set_title(f"{label(cell, 32, 2)}\n{attack}, by {level}".strip())
-            drawing.plain_ticks(axes.xaxis)
-            drawing.plain_ticks(axes.yaxis)
         row[0].set_ylabel("True-positive rate")
     drawing.legend(figure, looks)
     caption = "ROC curves on log axes. The dotted line is chance; height at the left is a confident detection."
