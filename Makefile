@@ -8,7 +8,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt setup.py $(wildcard src/unlearnlab/models/kernel/c/*)
+.venv/installed: pyproject.toml constraints.txt setup.py $(wildcard src/unlearnlab/models/kernel/c/*) src/unlearnlab/audit/_ranks.c
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
@@ -30,7 +30,7 @@ test-sanitizers: install
 	grep -q __asan_init $(SANITIZED)/lib/unlearnlab/models/kernel/_native.abi3.so
 	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest --capture=sys tests/models/test_kernel.py
+	$(BIN)/pytest --capture=sys tests/models/test_kernel.py tests/audit/test_ranks.py
 
 # Needs `chromium` and SeaweedFS's `weed` on the PATH.
 test-services: install

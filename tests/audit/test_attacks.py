@@ -26,7 +26,8 @@ def test_margin_is_the_logit_of_the_true_probability():
 
 
 @pytest.mark.parametrize("variance", ["per_row", "pooled"])
-def test_lira_is_the_likelihood_ratio_fitted_on_the_other_pairs(simulate, variance):
+def test_lira_is_the_likelihood_ratio_fitted_on_the_other_pairs(simulate, variance, monkeypatch):
+    monkeypatch.setattr("unlearnlab.audit.lira._BLOCK", 40)  # four pairs, and then two
     evidence = simulate(0, models=12, sizes=(3, 1, 2, 4), signal=1)
     x, member = evidence.margins, evidence.member[:, evidence.identity]
     scores = in_model_order(lira(Lira(variance=variance), x), member)

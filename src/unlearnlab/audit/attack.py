@@ -81,6 +81,7 @@ class MembershipAttack(AuditAttack):
     """It scores each model and row, inside the permutation test that decides the verdict."""
 
     two_sided: ClassVar[bool] = False  # whether an attacker may turn it round, so that a low AUC is a leak too
+    reads_population: ClassVar[bool] = True  # if no attack does, the evidence comes without it
 
     def scorer(self, evidence: Evidence) -> Scorer:
         raise NotImplementedError

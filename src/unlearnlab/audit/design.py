@@ -27,7 +27,7 @@ def members_of(candidates: int, model: int, seed: int) -> Bools:
 
 def halves(candidates: int, pairs: int, rng: np.random.Generator) -> Bools:
     """[pairs, candidates]: for the first model of each pair, a uniformly drawn half of the candidates."""
-    return np.stack([rng.permutation(candidates) < candidates // 2 for _ in range(pairs)])
+    return rng.permuted(np.tile(np.arange(candidates), (pairs, 1)), axis=1) < candidates // 2
 
 
 def require_paired(member: Bools) -> None:

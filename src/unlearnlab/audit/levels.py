@@ -10,6 +10,7 @@ from unlearnlab.audit.estimate import Estimate, Level
 from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.findings import Curve, Exposure
 from unlearnlab.audit.intervals import Share
+from unlearnlab.audit.ranks import wins
 
 LOW_FPR = 0.01
 
@@ -33,10 +34,10 @@ class Scores:
         return Curve(self.attack, self.level, tuple(fpr.tolist()), tuple(tpr.tolist()))
 
     def exposure(self) -> Exposure:
-        from scipy.stats import rankdata  # slow to import, and checking a study does not need it
-
+        """Each identity's own AUC, from its members' mean rank among all of its scores (Mann and Whitney)."""
         pairs = self.values.shape[1]
-        ranks = rankdata(np.concatenate(self.values), axis=0)[:pairs].mean(axis=0, dtype=np.float64)
+        won = np.array([wins(own)[0].sum(dtype=np.float64) for own in np.moveaxis(self.values, 2, 0)])
+        ranks = (won + pairs * (pairs + 1) / 2) / pairs
         return Exposure(self.attack, tuple(((ranks - (pairs + 1) / 2) / pairs).tolist()))
 
     def _share(self, influence: Floats) -> Share:

@@ -12,6 +12,7 @@ from unlearnlab.audit.evidence import Evidence, Scorer, by_pair, members_first
 POOL_BELOW = 64  # models
 FENCE = 5  # interquartile ranges beyond the quartiles: 7.4 standard deviations of a Gaussian
 VARIANCE_FLOOR = np.float32(1e-5)  # of the variance over all models, and above float32's rounding of it
+_BLOCK = 2**14  # pairs × rows that are scored at once, so that their arrays stay in the cache
 
 
 class Lira(MembershipAttack):
@@ -19,6 +20,7 @@ class Lira(MembershipAttack):
 
     citation: ClassVar[str] = "Carlini et al. 2022; Hayes et al. 2024"
     bytes_per_output: ClassVar[int] = 45
+    reads_population: ClassVar[bool] = False
 
     kind: Literal["lira"] = "lira"
     variance: Literal["auto", "per_row", "pooled"] = Field(
@@ -44,13 +46,14 @@ def lira(settings: Lira, margins: Floats) -> Scorer:
 
     def score(first_is_member: Bools) -> Floats:
         x = members_first(paired, first_is_member)  # [2, pairs, rows]
-        mean, variance = _moments_of_other_pairs(x)
-        if pooled:
-            variance = variance.mean(axis=2, keepdims=True)
-        variance = np.maximum(variance, VARIANCE_FLOOR)
-        twice = np.square(x - mean[1]) / variance[1] - np.square(x - mean[0]) / variance[0]
-        ratio: Floats = (twice + np.log(variance[1] / variance[0])) / 2
-        return ratio
+        pairs, rows = x.shape[1:]
+        mean = x.mean(axis=1, keepdims=True)
+        squares = np.square(x - mean).sum(axis=1, keepdims=True)
+        step = max(1, _BLOCK // rows)
+        for start in range(0, pairs, step):
+            block = x[:, start : start + step]
+            block[:] = _log_ratio(block, *_moments_of_other_pairs(block, mean, squares, pairs), pooled)
+        return x
 
     return score
 
@@ -69,11 +72,18 @@ def _standardise(margins: Floats, pooled: bool) -> Floats:
     return scaled
 
 
-def _moments_of_other_pairs(x: Floats) -> tuple[Floats, Floats]:
-    """The mean and the unbiased variance over axis 1, leaving out each entry in turn."""
-    pairs = x.shape[1]
-    mean = x.mean(axis=1, keepdims=True)
+def _moments_of_other_pairs(x: Floats, mean: Floats, squares: Floats, pairs: int) -> tuple[Floats, Floats]:
+    """The mean and the unbiased variance without each of `x`, from the mean and summed squares of all `pairs`."""
     deviation = x - mean
-    square = np.square(deviation)
-    variance = (square.sum(axis=1, keepdims=True) - square * (pairs / (pairs - 1))) / (pairs - 2)
+    variance = (squares - np.square(deviation) * (pairs / (pairs - 1))) / (pairs - 2)
     return mean - deviation / (pairs - 1), variance
+
+
+def _log_ratio(x: Floats, mean: Floats, variance: Floats, pooled: bool) -> Floats:
+    """All are [2, pairs, rows], the members' first."""
+    if pooled:
+        variance = variance.mean(axis=2, keepdims=True)
+    variance = np.maximum(variance, VARIANCE_FLOOR)
+    twice = np.square(x - mean[1]) / variance[1] - np.square(x - mean[0]) / variance[0]
+    ratio: Floats = (twice + np.log(variance[1] / variance[0])) / 2
+    return ratio

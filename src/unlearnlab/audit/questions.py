@@ -74,8 +74,7 @@ class Answers:
 
     def of(self, model: int, part: str, question: type[Question] | None = None) -> Floats:  # [rows, ...]
         """One model's logits, or its answers to `question`."""
-        arrays = self.read(model, question)
-        return np.concatenate([arrays["forget"], arrays["peers"]]) if part == "candidates" else arrays[part]
+        return part_of(self.read(model, question), part)
 
     def of_all(self, part: str, question: type[Question] | None = None) -> Floats:  # [models, rows, ...]
         return np.stack([self.of(model, part, question) for model in range(self.models)])
@@ -87,3 +86,8 @@ class Answers:
             logits = self.of(model, part)[places].astype(np.float64)  # two finite logits can differ by infinity
             found[model] = margins(logits, self.parts[part].labels[places]).clip(-1e30, 1e30)
         return found
+
+
+def part_of(arrays: Mapping[str, Floats], part: str) -> Floats:
+    """One part of one model's stored answers."""
+    return np.concatenate([arrays["forget"], arrays["peers"]]) if part == "candidates" else arrays[part]

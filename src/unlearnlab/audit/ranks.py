@@ -1,29 +1,50 @@
-"""Fast counts of which scores beat which. The permutation test spends most of its time here."""
+"""Fast counts of which scores beat which. The permutation test spends most of its time here.
+
+_ranks.c does the counting if it was compiled, and numpy otherwise. Both are exact, so no result depends on which.
+"""
 
 import numpy as np
 
 from unlearnlab.audit.arrays import Floats, Ints
 
+try:
+    from unlearnlab.audit import _ranks
+except ImportError:
+    COMPILED = False
+else:
+    COMPILED = True
+
 POSITION = 0xFFFFFFFF  # the half of a key that says where its value came from
+_MAX_COMPILED = 2**30  # scores on a side, so that C can count them in 32 bits
 
 
 def count_below(values: Floats, bars: Floats) -> Ints:
-    """How many of `bars` [models, m] lie strictly below each of the same model's `values` [models, n]."""
-    n = values.shape[1]
-    counts = np.empty(values.shape, dtype=np.int32)
-    rank = np.arange(n)
-    for row, keys in zip(counts, _sorted_keys(np.hstack([values, bars], dtype=np.float32)), strict=True):
-        source = keys & POSITION
-        place = np.flatnonzero(source < n)
-        row[source[place]] = place - rank
+    """How many of the sorted `bars` [models, m] lie strictly below each of the same model's `values` [models, n]."""
+    rounded = np.ascontiguousarray(values, np.float32)
+    counts = np.empty(values.shape, np.int32)
+    for own, own_bars, out in zip(rounded, np.ascontiguousarray(bars, np.float32), counts, strict=True):
+        if COMPILED and own_bars.size:
+            _ranks.count_below(own, own_bars, out)
+        else:
+            source = _sorted_keys(np.concatenate([own, own_bars])) & POSITION
+            place = np.flatnonzero(source < len(own))
+            out[source[place]] = place - np.arange(len(own))
     return counts
 
 
 def wins(scores: Floats | Ints) -> Floats:
     """For scores [2, ...] of two equal sides, how many of the other side each one beats. Ties count half."""
     flat = scores.reshape(2, -1)
-    counted = _counted_wins(flat) if scores.dtype.kind == "i" else _sorted_wins(flat)
-    return counted.reshape(scores.shape)
+    if scores.dtype.kind == "i":
+        return _counted_wins(flat).reshape(scores.shape)
+    count = _compiled_wins if COMPILED and flat.shape[1] < _MAX_COMPILED else _sorted_wins
+    return count(flat).reshape(scores.shape)
+
+
+def _compiled_wins(scores: Floats | Ints) -> Floats:
+    counts = np.empty(scores.shape, np.float32)
+    _ranks.wins(np.ascontiguousarray(scores, np.float32), np.empty(2 * scores.size, np.uint64), counts)
+    return counts
 
 
 def _counted_wins(scores: Floats | Ints) -> Floats:

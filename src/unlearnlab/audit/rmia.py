@@ -38,6 +38,7 @@ def rmia(settings: Rmia, margins: Floats, population: Floats) -> Scorer:
     log_p, miss = scipy.special.log_expit(x), scipy.special.expit(-x)  # [2, pairs, rows]
     log_r_z = scipy.special.log_expit(z) - _log_prior(scipy.special.expit(-z).mean(axis=0), settings.a)
     bars = (log_r_z + np.log(settings.gamma)).astype(np.float32).reshape(population.shape)
+    bars.sort()
 
     def score(first_is_member: Bools) -> Ints:
         log_r = log_p - _log_prior(members_first(miss, first_is_member)[1], settings.a)

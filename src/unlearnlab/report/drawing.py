@@ -8,14 +8,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLocator
 
 from unlearnlab.report import font
@@ -26,6 +25,8 @@ Look = dict[str, Any]  # the keyword arguments of a line
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7f3c8d", "#8c564b")
 _MARKERS = "os^vDP<X>ph"
+_TICK_LEFT: Final = 0  # Matplotlib's numbers for these markers
+_TICK_DOWN: Final = 3
 _CONTROLS = {"full": {"color": "#222222", "marker": "X"}, "gold": {"color": "#d9a400", "marker": "*"}}
 _STYLE = {
     "text.parse_math": False,  # users' names may hold $
@@ -133,8 +134,8 @@ def log_rates(axes: Axes, lowest: float) -> None:
     minor = [rate for decade in decades for digit in range(2, 10) if lowest <= (rate := digit * decade) < 1]
     edge = [0] * len(minor)
     look: Look = {"color": "black", "linestyle": "", "markersize": 2, "markeredgewidth": 0.6, "clip_on": False}
-    axes.add_artist(Line2D(minor, edge, marker=TICKDOWN, transform=axes.get_xaxis_transform(), **look))
-    axes.add_artist(Line2D(edge, minor, marker=TICKLEFT, transform=axes.get_yaxis_transform(), **look))
+    axes.add_artist(Line2D(minor, edge, marker=_TICK_DOWN, transform=axes.get_xaxis_transform(), **look))
+    axes.add_artist(Line2D(edge, minor, marker=_TICK_LEFT, transform=axes.get_yaxis_transform(), **look))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(FixedLocator([decade for decade in decades if decade >= lowest]))
         axis.set_minor_locator(NullLocator())

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from unlearnlab.audit import design, verdict
-from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.attack import Comparison, MembershipAttack, SeedAttack
 from unlearnlab.audit.catalog import AnyAttack
 from unlearnlab.audit.estimate import Estimate
-from unlearnlab.audit.evidence import Evidence, Grouping
+from unlearnlab.audit.evidence import Evidence
 from unlearnlab.audit.membership import examine
-from unlearnlab.audit.questions import PROBE_ROWS, Answers, Question
+from unlearnlab.audit.questions import PROBE_ROWS, Answers, Question, part_of
 from unlearnlab.audit.settings import Audit
 from unlearnlab.audit.zhao import tow
 from unlearnlab.stages.keys import AnswersKey, Key, ModelKey, ShadowKey, SplitKey
@@ -108,9 +108,10 @@ class ExamineMembership(OnAnswers):
     def run(self, store: Store) -> Output:
         answers = self.answers(store, self.models)
         candidate = answers.parts["candidates"].identity
-        population = answers.margins(answers.unseen, PROBE_ROWS)
-        evidence = Evidence(self.member(store), candidate, answers.margins("candidates"), population, answers)
         attacks = [attack for attack in self.attacks if isinstance(attack, MembershipAttack)]
+        needed = any(attack.reads_population for attack in attacks)
+        population = answers.margins(answers.unseen, PROBE_ROWS) if needed else None
+        evidence = Evidence(self.member(store), candidate, answers.margins("candidates"), population, answers)
         findings = examine(evidence, attacks, Audit(permutations=self.permutations), self.seed)
         split = load_split(store, self.split)
         names = np.empty(split.candidates, object)
@@ -151,41 +152,55 @@ class MeasureUtility(OnAnswers):
         return super().settings() | {"tolerance": self.tolerance}
 
     def run(self, store: Store) -> Output:
-        models = self.answers(store, self.models)
-        unseen = models.parts[models.unseen]
-        people = Grouping.of(unseen.identity)
+        member = self.member(store)
+        ours = self._scored(store, self.models, member)
+        gold = ours if self.gold == self.models else self._scored(store, self.gold, member)
+        found = verdict.utility(ours.correct, gold.correct, ours.rows, Audit(tolerance=self.tolerance))
+        estimates = [found.accuracy, found.difference, *self._over_models(store, ours, gold)]
+        return _estimates(estimates, utility=found.utility)
 
-        def correct(answers: Answers) -> np.ndarray:  # [models, identities]
-            hits = (answers.of(model, answers.unseen).argmax(1) == unseen.labels for model in range(answers.models))
-            return np.stack([people.sums(each[people.order]).astype(np.int32) for each in hits])
-
-        gold = correct(self.answers(store, self.gold))
-        found = verdict.utility(correct(models), gold, people.sizes, Audit(tolerance=self.tolerance))
-        return _estimates([found.accuracy, found.difference, *self._over_models(store)], utility=found.utility)
-
-    def _over_models(self, store: Store) -> Iterator[Estimate]:
+    def _over_models(self, store: Store, ours: "_Scored", gold: "_Scored") -> Iterator[Estimate]:
         """Means over the audit's models. Their intervals are over pairs, and hold the people fixed."""
         costs = zip(self.weights, self.gold_weights, strict=True)
-        measures = {
+        measures: dict[tuple[str, str], list[Any]] = {
             ("utility", "cost"): [
-                ours.facts(store)["processed"] / gold.facts(store)["processed"] for ours, gold in costs
+                own.facts(store)["processed"] / other.facts(store)["processed"] for own, other in costs
             ],
-            ("zhao", "tow"): list(map(tow, self._accuracies(store, self.models), self._accuracies(store, self.gold))),
-            ("zhao", "entanglement"): [each.facts(store)["entanglement"] for each in self.models[LOGITS]],
+            ("zhao", "tow"): list(map(tow, ours.accuracies, gold.accuracies)),
+            ("zhao", "entanglement"): ours.entanglements,
         }
         for (attack, metric), values in measures.items():
             if None not in values:
                 mean = Mean.of(np.reshape(values, (-1, 2)).mean(1).tolist())
                 yield Estimate(attack, "row", metric, mean.value, mean.low, mean.high)
 
-    def _accuracies(self, store: Store, observed: Observed) -> Iterator[dict[str, float]]:
+    def _scored(self, store: Store, observed: Observed, member: Bools) -> "_Scored":
         """Forget accuracy is on the candidates that the design gives each model, for Gold's models too."""
         answers = self.answers(store, observed)
-        rows = answers.parts["candidates"]
-        for model, (key, member) in enumerate(zip(observed[LOGITS], self.member(store), strict=True)):
-            accuracy = key.facts(store)["accuracy"]
-            hits = answers.of(model, "candidates").argmax(1) == rows.labels
-            yield accuracy | {"forget": hits[member[rows.identity]].mean(), "test": accuracy[answers.unseen]}
+        unseen = answers.parts[answers.unseen]
+        candidates = answers.parts["candidates"]
+        rows = np.bincount(unseen.identity)
+        scored = _Scored(np.empty((answers.models, len(rows)), np.int32), rows, [], [])
+        for model, key in enumerate(observed[LOGITS]):
+            logits = key.arrays(store)
+            hits = logits[answers.unseen].argmax(1) == unseen.labels
+            scored.correct[model] = np.bincount(unseen.identity, hits)
+            hits = part_of(logits, "candidates").argmax(1) == candidates.labels
+            facts = key.facts(store)
+            forget = hits[member[model, candidates.identity]].mean()
+            scored.accuracies.append(facts["accuracy"] | {"forget": forget, "test": facts["accuracy"][answers.unseen]})
+            scored.entanglements.append(facts["entanglement"])
+        return scored
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """What one pass over some models' answers finds."""
+
+    correct: Ints  # [models, unseen identities]: the rows that each model gets right
+    rows: Ints  # [unseen identities]
+    accuracies: list[dict[str, float]]
+    entanglements: list[float | None]
 
 
 def _estimates(estimates: Iterable[Estimate], **others: str) -> Output:
