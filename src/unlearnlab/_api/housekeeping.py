@@ -96,9 +96,18 @@ def _named(home: Home, inventory: Inventory, name: str) -> StoredStudy:
 
 
 def _delete(inventory: Inventory, keys: list[str]) -> None:
-    for key in keys:
-        for file in inventory.files[key]:
-            inventory.store.delete(file.path)
+    """It stops at the first file that stays, so that the records and that file's inputs stay too."""
+    store = inventory.store
+    for file in (file for key in keys for file in inventory.files[key]):
+        try:
+            store.delete(file.path)
+            if store.holds(file.path):  # a bucket can deny a delete without an error
+                raise OSError("it is still there afterwards")
+        except OSError as error:
+            raise OSError(
+                f"{store.address}/{file.path} cannot be deleted ({' '.join(str(error).split())}); allow deletes there, "
+                "and the same command goes on from here"
+            ) from error
 
 
 def _unmirror(home: Home, study: StoredStudy) -> int:

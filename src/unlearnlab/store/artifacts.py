@@ -129,6 +129,9 @@ class Store:
         with suppress(FileNotFoundError):
             system.delete_file(f"{root}/{path}")
 
+    def holds(self, path: str) -> bool:
+        return self._size(path) is not None
+
     @property
     def exists(self) -> bool:
         system, root = self._open()

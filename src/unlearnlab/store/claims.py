@@ -78,5 +78,6 @@ def _held(store: Store, kind: str, own: str) -> bool:
             if now - date < LIFE:
                 held = True
             else:
-                store.delete(path)
+                with suppress(OSError):  # a store that denies deletes can still be written to
+                    store.delete(path)
     return held

@@ -19,7 +19,7 @@ from unlearnlab.store.keys import digest, slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import over_seeds
-from unlearnlab.store.tracking import files_of, lock, opened
+from unlearnlab.store.tracking import MlflowError, files_of, holds_a_file, lock, opened
 
 _KEY = "unlearnlab.content"
 _PARENT = "mlflow.parentRunId"
@@ -77,6 +77,10 @@ def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
                 client.delete_run(run.info.run_id)
             if _PARENT not in run.data.tags and (files := files_of(home, run.info.artifact_uri)).list_artifacts():
                 files.delete_artifacts()
+                if holds_a_file(files):  # S3 can deny a delete without an error
+                    raise MlflowError(
+                        f"a report is still at {run.info.artifact_uri} after it was deleted; allow deletes there"
+                    )
                 for place in (run.info.run_id, f"{number}/{run.info.run_id}"):  # its emptied folder, if in this home
                     with suppress(OSError):
                         (home.mlflow_files / place).rmdir()

@@ -18,7 +18,7 @@ from unlearnlab._files import sync
 from unlearnlab.erasure.vault import Vault, digest_of, files_in
 from unlearnlab.store.home import Home
 from unlearnlab.store.mirror import experiment_of
-from unlearnlab.store.tracking import MlflowError, address_in, failure_of, files_of, opened
+from unlearnlab.store.tracking import MlflowError, address_in, failure_of, files_of, holds_a_file, opened
 
 ALIAS = "production"
 _SERVICE = "unlearnlab.service"
@@ -118,10 +118,10 @@ class Registry:
             if int(each.version) != keep:
                 self.client.delete_model_version(self.name, each.version)
         for run in (each.info for each in self._runs() if each.info.run_id != kept.run_id):
-            if _holds_a_file(files := files_of(self.home, run.artifact_uri)):
+            if holds_a_file(files := files_of(self.home, run.artifact_uri), "model"):
                 files.delete_artifacts("model")
                 self._sync(run.run_id)
-                if _holds_a_file(files):  # S3 can deny a delete without an error
+                if holds_a_file(files, "model"):  # S3 can deny a delete without an error
                     raise MlflowError(
                         f"an earlier model is still at {run.artifact_uri}/model after it was deleted, so no request "
                         "is erased yet; allow deletes there"
@@ -129,7 +129,7 @@ class Registry:
 
     def releases_held(self) -> set[int]:
         """The numbers of the releases whose models still have a file."""
-        held = (run for run in self._runs() if _holds_a_file(files_of(self.home, run.info.artifact_uri)))
+        held = (run for run in self._runs() if holds_a_file(files_of(self.home, run.info.artifact_uri), "model"))
         return {int(run.data.tags[_RELEASE]) for run in held}
 
     def _versions(self) -> list[Any]:
@@ -144,11 +144,6 @@ class Registry:
         if (folder := self.home.mlflow_files / run).exists():
             for path in (*folder.rglob("*"), folder, *folder.parents[:2]):
                 sync(path)
-
-
-def _holds_a_file(files: Any, folder: str = "model") -> bool:
-    """Some S3 servers go on listing a folder that has been emptied."""
-    return any(not each.is_dir or _holds_a_file(files, each.path) for each in files.list_artifacts(folder))
 
 
 @contextmanager

@@ -96,6 +96,11 @@ def files_of(home: Home, address: str) -> Any:
     return get_artifact_repository(address_in(home, address), home.tracking_uri)
 
 
+def holds_a_file(files: Any, folder: str | None = None) -> bool:
+    """Whether a repository from `files_of` has a file. Some S3 servers go on listing a folder that has been emptied."""
+    return any(not each.is_dir or holds_a_file(files, each.path) for each in files.list_artifacts(folder))
+
+
 def server_app(home: Home, protected: bool) -> Any:
     """What `mlflow server` would start, in this process and without its 2 GB of job runners."""
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
