@@ -83,3 +83,13 @@ def test_tuning_on_a_table_sees_no_test_identity_of_any_seed(tiny, computed, tmp
     assert first.rows("trials") == second.rows("trials") and first.rows("metrics") != second.rows("metrics")
     assert len({frozenset(seed["forget"]) for seed in seeds}) == 4
     assert any("share one test set" in note for note in first.cells[0].notes)
+
+
+def test_the_cap_leaves_out_the_shadow_model_and_the_studys_cost_does_not(tiny, computed, tmp_path):
+    clown = {"kind": "class_clown", "max_epochs": 1, "rechecks": 0, "together": "all", "check_rows": 8}
+    model = {"hidden": [8], "epochs": 20}
+    record = computed(tiny(methods=[clown], model=model, tune={"trials": 1, "seeds": 1}, seeds=1), tmp_path)
+    (trial,) = trials_of(record, "class_clown")
+    costs = over_seeds(record)["", "class_clown"]
+    assert trial["outcome"] == "chosen"
+    assert trial["cost"] < 0.25 < 0.5 < costs["cost_of_attack"].value <= costs["cost"].value < 0.85
