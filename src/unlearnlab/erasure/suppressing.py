@@ -71,8 +71,8 @@ class Suppressor:
             own = person == name
             self.steps.setdefault(name, []).append(
                 f"{policy.method.label} {verb} a batch with their {own.sum()} row(s), and changed "
-                f"{'the weights' if changed else 'no weight'}. The stopping attack called {before[own].sum()} of "
-                f"those rows in before, and {after[own].sum()} after."
+                f"{'the weights' if changed else 'no weight'}. The stopping attack detected {before[own].sum()} of "
+                f"those rows before, and {after[own].sum()} after."
             )
 
     def _confidence(self, mask: Mask) -> Floats:
