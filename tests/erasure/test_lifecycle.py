@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
+from mlflow import MlflowClient
 
 from unlearnlab import InputError
 from unlearnlab.erasure import lifecycle, vault
@@ -79,7 +80,8 @@ def test_suppressed_then_erased(start, people_in, production, settings):
         1,
     )
     assert receipt["history"][-1]["model"] == receipt["production"]["model"] != receipt["history"][0]["model"]
-    assert "source file" in Path(receipt["files"][1]).read_text()
+    page = Path(receipt["files"][1]).read_text()
+    assert "source file" in page and f"Evidence: {receipt['evidence']}." in page
     assert service.verify() == []
     rows = pd.read_csv(settings["data"]["path"], dtype={"Who": str})
     kept = rows[rows["Who"].isin(people_in(service, "train"))]
@@ -257,33 +259,29 @@ class Killed(BaseException):
     """No handler in the product catches it, so it leaves behind what a killed process would."""
 
 
-STEPS = [
+STEPS = [  # of a release, in order
     (lifecycle._Release, "_accuracy"),
     (vault.Vault, "put"),
     (lifecycle, "prepare"),
-    ("mlflow.MlflowClient", "log_metric"),
-    ("mlflow.MlflowClient", "create_model_version"),
-    ("mlflow.MlflowClient", "set_registered_model_alias"),
-    ("mlflow.MlflowClient", "delete_model_version"),
+    (MlflowClient, "log_metric"),
+    (MlflowClient, "create_model_version"),
+    (MlflowClient, "set_registered_model_alias"),
+    (MlflowClient, "delete_model_version"),
     (Registry, "purge"),
     (vault.Vault, "keep_only"),
 ]
+PURGING = ("delete_model_version", "purge")
 
 
 def test_dying_after_any_step_loses_nothing_and_repeats_nothing(start, people_in, production, settings, monkeypatch):
-    import mlflow
-
+    """Each attempt takes up the one before it, and dies a step later."""
     service = start(method={"kind": "finetune", "epochs": 1}, model=settings["model"] | {"epochs": 1}, attacks=1)
-    people, rows = (
-        iter(people_in(service, "test") + people_in(service, "train")),
-        pd.read_csv(settings["data"]["path"]).head(2),
-    )
+    rows = pd.read_csv(settings["data"]["path"]).head(2)
     monkeypatch.setattr(Comparison, "refutes", False)  # no gate is under test here
-    for owner, name in STEPS:
-        owner = mlflow.MlflowClient if isinstance(owner, str) else owner
-        service.request([next(people)] if name in ("_accuracy", "put") else ["nobody", people_in(service, "train")[0]])
-        for command, state in ((service.process, "suppressed"), (service.retrain, "erased")):
-            before, real = len(service.releases()), getattr(owner, name)
+    service.request(["nobody", people_in(service, "test")[0], people_in(service, "train")[0]])
+    for command, state, releases, models in ((service.process, "suppressed", 2, 3), (service.retrain, "erased", 3, 1)):
+        for owner, name in (step for step in STEPS if state == "erased" or step[1] not in PURGING):
+            real = getattr(owner, name)
 
             def dying(*given, real=real, name=name, **named):
                 result = real(*given, **named)
@@ -291,20 +289,17 @@ def test_dying_after_any_step_loses_nothing_and_repeats_nothing(start, people_in
                     raise Killed
                 return result
 
-            with monkeypatch.context() as patch:
+            with monkeypatch.context() as patch, pytest.raises(Killed):
                 patch.setattr(owner, name, dying)
-                try:
-                    command()
-                except Killed:
-                    assert len(production(service).predict(rows)) == 2
-                    patch.undo()
-                    command()
-                else:
-                    assert state == "suppressed" and name in ("delete_model_version", "purge")
-            assert len(service.releases()) == before + 1
-            assert {each for each, _ in states(service)} - {"erased", "not_found"} <= {state}
+                command()
+            assert len(production(service).predict(rows)) == 2
+            assert state not in dict(states(service))
+        command()
+        assert [release["version"] for release in service.releases()] == list(range(1, releases + 1))
+        assert [each for each, _ in states(service)] == ["not_found", state, state]
         assert service.verify() == []
-        assert len(list(service._home.path.glob("mlflow/artifacts/**/weights.safetensors"))) == 1
+        # The death after `log_metric` leaves a model that no version names, until the purge.
+        assert len(list(service._home.path.glob("mlflow/artifacts/**/weights.safetensors"))) == models
 
 
 def test_verify_notices_each_alteration(start, home, tmp_path):
