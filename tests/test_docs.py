@@ -35,11 +35,12 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
-def test_settings_are_valid(text):
+def test_settings_are_valid(text, tmp_path):
+    (tmp_path / "vocab.txt").touch()  # which an example lists under `files`
     values = document.parse(text, "the example")
     if set(values) <= set(SyntheticData.model_fields):
         values = {"data": values}
-    validated(Service if "method" in values else Study, {"name": "example", "data": {}} | values, ROOT)
+    validated(Service if "method" in values else Study, {"name": "example", "data": {}} | values, tmp_path)
 
 
 def test_commands_are_known():
