@@ -15,6 +15,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
@@ -57,18 +58,26 @@ def keys_of(study, folder, machine):
     return {step: f"{len(keys)} {hashlib.sha256(str(keys).encode()).hexdigest()[:12]}" for step, keys in steps.items()}
 
 
-if __name__ == "__main__":
-    installed = importlib.metadata.distribution
-    importlib.metadata.distribution = lambda name: (
-        SimpleNamespace(version=LIBRARIES[name]) if name in LIBRARIES else installed(name)
-    )
+def all_keys(trainer):
     kernel = {}
-    if sys.argv[1] == "kernel":
+    if trainer == "kernel":
         from unlearnlab.models.kernel.choice import VERSION
 
         kernel = {"kernel": VERSION}
     machine = planner.Machine(cuda=False, torch="2.0", numpy="2.0", **kernel)
-    with tempfile.TemporaryDirectory() as folder:
+    installed = importlib.metadata.distribution
+
+    def distribution(name):
+        return SimpleNamespace(version=LIBRARIES[name]) if name in LIBRARIES else installed(name)
+
+    with (
+        patch.object(importlib.metadata, "distribution", distribution),
+        patch.object(planner, "_version", importlib.metadata.version, create=True),  # its own is cached
+        tempfile.TemporaryDirectory() as folder,
+    ):
         write_files(Path(folder))
-        found = {name: keys_of({"name": name} | SMALL | keys, Path(folder), machine) for name, keys in STUDIES.items()}
-    print(json.dumps(found, indent=1, sort_keys=True))
+        return {name: keys_of({"name": name} | SMALL | keys, Path(folder), machine) for name, keys in STUDIES.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(all_keys(sys.argv[1]), indent=1, sort_keys=True))

@@ -1,8 +1,7 @@
 """A key changes only on purpose, since users compute again whatever gets a new one."""
 
 import json
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
@@ -25,7 +24,7 @@ def pinned(name):
 @pytest.mark.parametrize("trainer", ["torch", "kernel"])
 def test_keys_are_as_pinned(trainer):
     """If this fails for a change that is meant, keys.py says what to do."""
-    assert json.loads(subprocess.check_output([sys.executable, HERE / "keys.py", trainer])) == pinned(trainer)
+    assert runpy.run_path(str(HERE / "keys.py"))["all_keys"](trainer) == pinned(trainer)
 
 
 def test_without_the_kernel_the_released_keys_hold_but_for_the_known_changes():
