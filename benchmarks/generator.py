@@ -1,7 +1,10 @@
 """Measure the generator on one core, in CPU seconds: python benchmarks/generator.py [--rows N] [--seeds N]"""
 
 import argparse
+import os
 import resource
+import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,13 +12,28 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from pyarrow import parquet
+from released import COMMIT, released
 from scipy.stats import multivariate_normal
 
 from unlearnlab.synthesis import Truth
 from unlearnlab.synthesis.export import write
 from unlearnlab.synthesis.fit import fit
-from unlearnlab.synthesis.sample import population, sample
+from unlearnlab.synthesis.sample import population
 from unlearnlab.synthesis.settings import SyntheticData
+
+# Three million rows, five times over. The fastest counts, since the first ones wait for the system to hand out memory.
+SAMPLING = """
+import hashlib, time, timeit
+from unlearnlab.synthesis.fit import fit
+from unlearnlab.synthesis.sample import sample
+from unlearnlab.synthesis.settings import SyntheticData
+
+spec = SyntheticData.model_validate({"identities": [{"temperature": 1, "count": 15_000}]})
+truth = fit(spec, 0)
+seconds = min(timeit.repeat(lambda: sample(spec, truth, 0), timer=time.process_time, number=1, repeat=5))
+table = sample(spec, truth, 0)
+print(len(table) / seconds, hashlib.sha256(b"".join(each.to_numpy().tobytes() for each in table.columns)).hexdigest())
+"""
 
 
 def make_spec(**keys: object) -> SyntheticData:
@@ -47,11 +65,23 @@ def export_memory(rows: int) -> None:
     print(f"{written:,} rows to Parquet: {seconds:.1f} s, peak memory {peak:.0f} MB (target: under 1,000)")
 
 
+def sampled(variables: dict[str, str]) -> tuple[float, str]:
+    """Rows a second, and a digest of the rows, from a new process with these variables."""
+    command = [sys.executable, "-P", "-c", SAMPLING]
+    rate, digest = subprocess.check_output(command, env=os.environ | variables, text=True).split()
+    return float(rate), digest
+
+
 def sampling_speed() -> None:
-    spec = make_spec(identities=[{"temperature": 1, "count": 15_000}])
-    truth, start = fit(spec, 0), time.process_time()
-    rate = len(sample(spec, truth, 0)) / (time.process_time() - start)
-    print(f"sampling 6 attributes: {rate / 1e6:.2f} million rows a second (target: 1.5)")
+    with released() as variables:
+        rounds = [(sampled({}), sampled(variables)) for _ in range(3)]
+    ratios = sorted(now / then for (now, _), (then, _) in rounds)
+    rate = statistics.median(now for (now, _), _ in rounds)
+    same = len({digest for both in rounds for _, digest in both}) == 1
+    print(
+        f"sampling 6 attributes: {rate / 1e6:.1f} million rows a second, {ratios[1]:.1f}× commit {COMMIT} "
+        f"({ratios[0]:.1f} to {ratios[2]:.1f}; target: 2×), with {'the same' if same else 'OTHER'} rows"
+    )
 
 
 def fit_speed(classes: int, size: int, limit: float) -> None:

@@ -10,6 +10,7 @@ from unlearnlab.synthesis.settings import SyntheticData
 from unlearnlab.synthesis.truth import Floats, Truth
 
 Integers = NDArray[np.int64]
+Labels = NDArray[np.int8]  # synthetic data has at most 100 classes, and numpy is fastest on bytes
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class People:
 
     temperatures: Floats  # [identities]
     label_cuts: Floats  # [classes - 1, identities], cumulative class probabilities
-    first_labels: Integers  # [identities]
+    first_labels: Labels  # [identities]
     first_rows: Floats  # [latent columns, identities]
     deviations: Floats  # [stable columns, identities]: how far a later row strays from the first
 
@@ -60,11 +61,12 @@ class Law:
 
         The rows come as [latent columns, rows], since numpy is fast along a long axis and Arrow stores columns.
         """
-        later = np.flatnonzero(~first)
-        labels = people.first_labels.take(owners)
-        drawn = _draw_labels(people.label_cuts.take(owners.take(later), axis=1), rng)
-        labels[later] = drawn
-        places = [np.flatnonzero(first), *(later.compress(drawn == label) for label in range(len(self._means)))]
+        later = ~first
+        drawn = np.full(len(owners), -1, np.int8)  # a first row has its label already
+        drawn[later] = _draw_labels(people.label_cuts.take(owners[later], axis=1), rng)
+        places = [np.flatnonzero(drawn == label) for label in range(-1, len(self._means))]
+        labels = drawn.astype(np.int64)
+        labels[places[0]] = people.first_labels.take(owners.take(places[0]))
 
         # Rows are drawn class by class, side by side in `grouped`, and then put in their places all at once.
         grouped = np.empty((len(people.first_rows), len(owners)))
@@ -93,9 +95,12 @@ class Law:
         for column in self._given:
             people.first_rows[column].take(owners, out=out[column], mode="clip")
         for column, deviations, step in zip(self._stable, people.deviations, steps.T, strict=True):
-            out[column] += deviations.take(owners) * step
-        centred = out[self._given]
-        centred -= mean[self._given, None]
+            strays = deviations.take(owners, mode="clip")
+            strays *= step
+            out[column] += strays
+        centred = np.empty((len(self._given), len(owners)))
+        for column, own in zip(self._given, centred, strict=True):
+            np.subtract(out[column], mean[column], out=own)
         shifts = centred.T @ self._gains[label].T
         noises = rng.standard_normal(shifts.shape) @ self._residual_factors[label].T
         for column, shift, noise in zip(self._standard, shifts.T, noises.T, strict=True):
@@ -103,9 +108,9 @@ class Law:
             out[column] += noise
 
 
-def _draw_labels(cuts: Floats, rng: np.random.Generator) -> Integers:
+def _draw_labels(cuts: Floats, rng: np.random.Generator) -> Labels:
     """A label for each column of `cuts`, which is [classes - 1, rows]."""
-    labels: Integers = (rng.random(cuts.shape[1]) >= cuts).sum(axis=0)
+    labels: Labels = (rng.random(cuts.shape[1]) >= cuts).view(np.int8).sum(axis=0, dtype=np.int8)
     return labels
 
 
