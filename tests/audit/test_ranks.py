@@ -23,7 +23,7 @@ def _counting(request, monkeypatch):
     if request.param == "numpy":
         monkeypatch.setattr(ranks, "COMPILED", False)
     elif not ranks.COMPILED:
-        assert not shutil.which("cc"), "there is a compiler, and _ranks.c was not built: run `make kernel`"
+        assert not shutil.which("cc"), "there is a compiler, and _ranks.c was not built: run `make install`"
         pytest.skip("there is no compiler")
 
 

@@ -50,6 +50,7 @@ def block(page, holding):
 def test_the_wheel_carries_the_kernel_on_the_stable_abi(shell):
     script = """
 from importlib.metadata import distribution
+from unlearnlab.audit import _ranks
 from unlearnlab.models.kernel import _native
 print(distribution("unlearnlab").read_text("WHEEL"), _native.__file__, _native.runs("portable"))
 """
