@@ -21,17 +21,19 @@ from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.sample import population
 from unlearnlab.synthesis.settings import SyntheticData
 
-# Three million rows, five times over. The fastest counts, since the first ones wait for the system to hand out memory.
+# Three million rows, once in each process: a repeat would measure how much memory the allocator happened to keep.
 SAMPLING = """
-import hashlib, time, timeit
+import hashlib, time
 from unlearnlab.synthesis.fit import fit
-from unlearnlab.synthesis.sample import sample
+from unlearnlab.synthesis.sample import population, sample
 from unlearnlab.synthesis.settings import SyntheticData
 
 spec = SyntheticData.model_validate({"identities": [{"temperature": 1, "count": 15_000}]})
 truth = fit(spec, 0)
-seconds = min(timeit.repeat(lambda: sample(spec, truth, 0), timer=time.process_time, number=1, repeat=5))
+population(spec, truth, 1, 0)  # pyarrow imports pandas when it first makes an array
+start = time.process_time()
 table = sample(spec, truth, 0)
+seconds = time.process_time() - start
 print(len(table) / seconds, hashlib.sha256(b"".join(each.to_numpy().tobytes() for each in table.columns)).hexdigest())
 """
 
@@ -74,13 +76,14 @@ def sampled(variables: dict[str, str]) -> tuple[float, str]:
 
 def sampling_speed() -> None:
     with released() as variables:
-        rounds = [(sampled({}), sampled(variables)) for _ in range(3)]
+        rounds = [(sampled({}), sampled(variables)) for _ in range(5)]
     ratios = sorted(now / then for (now, _), (then, _) in rounds)
     rate = statistics.median(now for (now, _), _ in rounds)
     same = len({digest for both in rounds for _, digest in both}) == 1
     print(
-        f"sampling 6 attributes: {rate / 1e6:.1f} million rows a second, {ratios[1]:.1f}× commit {COMMIT} "
-        f"({ratios[0]:.1f} to {ratios[2]:.1f}; target: 2×), with {'the same' if same else 'OTHER'} rows"
+        f"sampling 6 attributes: {rate / 1e6:.1f} million rows a second, "
+        f"{statistics.median(ratios):.1f}× commit {COMMIT} ({ratios[0]:.1f} to {ratios[-1]:.1f}; target: 2×), "
+        f"with {'the same' if same else 'OTHER'} rows"
     )
 
 
