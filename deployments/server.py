@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import sys
+from contextlib import suppress
 from urllib.parse import quote
 
 import uvicorn
@@ -35,6 +36,8 @@ def main(kind: str, descriptor: int, home: Home) -> None:
     async def serve() -> None:
         # Two servers must not migrate one database at once.
         with FileLock(home.folder("mlflow" if kind == "mlflow" else "prefect") / "start.lock"):
+            if kind != "mlflow":
+                _create_database(home)
             serving = asyncio.create_task(server.serve([socket.socket(fileno=descriptor)]))
             while not (server.started or serving.done()):
                 await asyncio.sleep(0.02)
@@ -63,6 +66,15 @@ def _use_only(home: Home) -> None:
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
     }
+
+
+def _create_database(home: Home) -> None:
+    """Only a shortcut. If it fails, as it may with a later Prefect, the server creates its database itself."""
+    if not any(home.folder("prefect").glob("prefect.db*")):
+        with suppress(Exception):
+            from unlearnlab.deployments.new_database import create
+
+            create(home.folder("prefect") / "prefect.db")
 
 
 def _app(kind: str, home: Home, login: str | None) -> ASGIApp:

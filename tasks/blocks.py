@@ -88,8 +88,8 @@ def title_of(jobs: Sequence[Stage[Key]], places: Mapping[Key, Place]) -> str:
     for unit in dict.fromkeys(place.unit for place in own if place.unit):
         numbers = sorted({place.number for place in own if place.unit == unit and place.number is not None})
         parts.append(f"{unit}{'s' * (len(numbers) > 1)} {_ranges(numbers)}")
-    cells = {place.cell for place in own}
-    parts.append(f"{len(cells)} cells" if len(cells) > 1 else own[0].cell)
+    others = len({place.cell for place in own}) - 1
+    parts.append(own[0].cell + f" and {others} more cell{'s' * (others > 1)}" * bool(others))
     return ", ".join(filter(None, parts))[:200]
 
 

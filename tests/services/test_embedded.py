@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -104,3 +105,21 @@ def test_a_profile_that_names_a_server_means_that_server(shell, kit, proxy, tmp_
 def test_a_write_that_fails_inside_prefect_is_one_line(shell, moment):
     (line,) = shell.python("-c", WITHOUT_ROOM, moment, "home", code=1).splitlines()
     assert line.startswith("Prefect's folder") and "cannot be written (File too large)" in line
+
+
+def test_a_new_homes_database_is_the_one_that_prefect_would_make(shell, tmp_path):
+    def made(name, script):
+        address = f"sqlite+aiosqlite:///{tmp_path / name}"
+        shell.python("-c", script, PREFECT_SERVER_DATABASE_CONNECTION_URL=address)
+        with closing(sqlite3.connect(tmp_path / name)) as database:
+            schema = database.execute("select name, coalesce(sql, '') from sqlite_master").fetchall()
+            tables = database.execute("select name from sqlite_master where type = 'table'").fetchall()
+            return (
+                {name: sorted(line.strip(", \t") for line in sql.splitlines()) for name, sql in schema},
+                {table: database.execute(f'select count(*) from "{table}"').fetchone() for (table,) in tables},
+                database.execute("select * from alembic_version").fetchall(),
+            )
+
+    quick = made("ours.db", "from unlearnlab.deployments.new_database import *; create(Path('ours.db'))")
+    upgrade = "import asyncio, prefect.server.database as db; asyncio.run(db.provide_database_interface().create_db())"
+    assert "flow_run" in quick[0] and quick == made("theirs.db", upgrade)

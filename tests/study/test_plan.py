@@ -78,7 +78,7 @@ def test_seeds_and_cells_share_a_stack_whose_name_says_what_it_holds(tiny):
     plan = plan_of(tiny(seeds=[0, 1, 2, 7], sweep={"data.kl": [1, 5, 10]}))
     (block,) = dealt((job for job in plan.jobs.values() if job.name == "train"), workers=1)
     assert len(block) == 24
-    assert title_of(block, plan.places) == "train full and gold, seeds 0-2 7, 3 cells"
+    assert title_of(block, plan.places) == "train full and gold, seeds 0-2 7, data.kl=1 and 2 more cells"
     first, *_ = dealt((job for job in plan.jobs.values() if job.name == "unlearn"), workers=3)
     assert title_of(first, plan.places) == "unlearn finetune, seeds 0-2 7, data.kl=1"
 
