@@ -21,7 +21,7 @@ def create(path: Path) -> None:
     config = alembic_config()
     prefect = provide_database_interface()
     scripts = ScriptDirectory.from_config(config)
-    scripts.version_locations = [prefect.orm.versions_dir]
+    scripts.version_locations = [str(prefect.orm.versions_dir)]
     steps = [MigrationStep.upgrade_from_script(scripts.revision_map, each) for each in scripts.walk_revisions()][::-1]
     with (
         warnings.catch_warnings(action="ignore"),
