@@ -48,7 +48,8 @@ def _spec(source: document.Source, seed: int, overrides: Mapping[str, Any] | Non
         raise InputError(f"the seed is {seed}; give a whole number from 0 up")
     whole = {"data": source} if isinstance(source, Mapping) and "data" not in source else source
     values, folder = document.read(whole, overrides)
-    data, sweep = values.get("data"), values.get("sweep")
+    data = values.get("data")
+    sweep = values.get("sweep")
     if isinstance(data, dict) and (data.get("kind") in ("table", "images") or "path" in data):
         raise InputError("data.kind: only synthetic data can be generated; use kind: synthetic")
     for key, each in sweep.items() if isinstance(sweep, dict) and isinstance(data, dict) else ():

@@ -94,14 +94,16 @@ def klom(unlearned: Floats, gold: Floats) -> Floats:
     low = np.minimum(unlearned.min(axis=0), gold.min(axis=0)).clip(-CLIP, CLIP).astype(np.float64)
     high = np.maximum(unlearned.max(axis=0), gold.max(axis=0)).clip(-CLIP, CLIP)
     span = np.where(high > low, high - low, 1)
-    p, q = _histograms(gold, low, span), _histograms(unlearned, low, span)
+    p = _histograms(gold, low, span)
+    q = _histograms(unlearned, low, span)
     divergence: Floats = (p * np.log(p / q)).sum(axis=1)
     return divergence
 
 
 def _histograms(margins: Floats, low: Floats, span: Floats) -> Floats:
     """[rows, bins], floored and normalised again."""
-    counts, rows = np.zeros((len(low), BINS)), np.arange(len(low))
+    counts = np.zeros((len(low), BINS))
+    rows = np.arange(len(low))
     for model in margins:
         counts[rows, ((model - low) / span * BINS).clip(0, BINS - 1).astype(np.intp)] += 1
     floored = np.maximum(counts / len(margins), FLOOR)

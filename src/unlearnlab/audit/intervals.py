@@ -25,9 +25,11 @@ def mean_and_reach(sums: Floats, sizes: Ints) -> tuple[float, float]:
     row of `sums`, the models are held fixed.
     """
     pairs, identities = sums.shape
-    share, effective = sizes / sizes.sum(), effective_identities(sizes)
+    share = sizes / sizes.sum()
+    effective = effective_identities(sizes)
     parts = sums / sizes.sum()  # each pair's add up to its own mean
-    by_identity, by_pair = parts.mean(axis=0), parts.sum(axis=1)
+    by_identity = parts.mean(axis=0)
+    by_pair = parts.sum(axis=1)
     mean = float(by_pair.mean())
     between_people = np.square((by_identity - mean * share) / (1 - share)).sum() * (1 - 1 / identities)
     square = scipy.special.stdtrit(max(effective - 1, 1), 0.975) ** 2 * between_people
@@ -56,7 +58,8 @@ class Share:
         return cls(value, (reach**2 + prior * Z**2 / trials) / (value * (1 - value) + prior))
 
     def interval(self, stretch: float = 1.0) -> tuple[float, float]:
-        k, value = self.spread * stretch, self.value
+        k = self.spread * stretch
+        value = self.value
         centre = (value + k / 2) / (1 + k)
         reach = float(np.sqrt(k * value * (1 - value) + k**2 / 4)) / (1 + k)
         return min(max(centre - reach, 0.0), value), max(min(centre + reach, 1.0), value)

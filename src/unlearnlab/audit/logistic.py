@@ -27,7 +27,8 @@ class Classifier:
 def fit(train: Floats, positive: Bools) -> Classifier:
     """Fit on `train` [rows, features]."""
     shifted = train - train[0]  # makes a constant feature exactly zero, not rounding noise to be scaled up
-    centre, scale = train[0] + shifted.mean(axis=0), shifted.std(axis=0)
+    centre = train[0] + shifted.mean(axis=0)
+    scale = shifted.std(axis=0)
     scale[scale == 0] = np.inf
     weights = _newton(np.column_stack([(train - centre) / scale, np.ones(len(train))]), positive)
     return Classifier(centre, weights[:-1] / scale, float(weights[-1]))
@@ -52,5 +53,6 @@ def _newton(x: Floats, positive: Bools) -> Floats:
             break
         while (reached := objective(weights - step)) > best:
             step /= 2
-        weights, best = weights - step, reached
+        weights = weights - step
+        best = reached
     return weights

@@ -29,7 +29,8 @@ def forgetting_quality(unlearned: ArrayLike, gold: ArrayLike) -> ForgettingQuali
 
     A perfect method scores well below 1: read the score beside that of one Gold set against another.
     """
-    ours, theirs = np.asarray(unlearned, dtype=np.float64), np.asarray(gold, dtype=np.float64)
+    ours = np.asarray(unlearned, dtype=np.float64)
+    theirs = np.asarray(gold, dtype=np.float64)
     if ours.ndim != 2 or ours.shape != theirs.shape or len(ours) < 3 or not ours.size:
         raise InputError(
             "forgetting_quality takes two [models, rows] arrays of one shape, with at least 3 models and "
@@ -45,7 +46,8 @@ def forgetting_quality(unlearned: ArrayLike, gold: ArrayLike) -> ForgettingQuali
 def _epsilon_table(models: int) -> Floats:
     """A rule's ε, at the index (models + 1) · true positives + false positives."""
     counts = np.arange(models + 1)
-    fnr, fpr = ((models - counts) / models)[:, None], (counts / models)[None, :]
+    fnr = ((models - counts) / models)[:, None]
+    fpr = (counts / models)[None, :]
     with np.errstate(divide="ignore", invalid="ignore"):
         epsilon = np.fmax(np.log((1 - DELTA - fpr) / fnr), np.log((1 - DELTA - fnr) / fpr))
     table = np.where((fnr > 0) & (fpr > 0), np.fmax(epsilon, 0), 0)
@@ -90,7 +92,8 @@ def _interval_rules(positive: Floats, negative: Floats) -> Ints:
     # Where j + k = EDGES − 1 the left edge is the smallest positive itself, and rounding decides which
     # side that falls on. Those edges are computed as a full grid would compute them.
     j = np.arange(EDGES)
-    start, stop = rights - width - BUFFER, rights - width + BUFFER
+    start = rights - width - BUFFER
+    stop = rights - width + BUFFER
     on_minimum = np.append(stop[0], (j[::-1] * ((stop - start) / (EDGES - 1)) + start)[1:])
     rules[j, j[::-1]] = up_to - _below(positive, negative, on_minimum)
     return rules

@@ -63,7 +63,8 @@ def _sorted_wins(scores: Floats | Ints) -> Floats:
     places = np.flatnonzero(is_first), np.flatnonzero(~is_first)
     side_keys = [keys.take(place) for place in places]
     values = [side >> 32 for side in side_keys]
-    result, rank = np.empty(2 * n, dtype=np.float32), np.arange(n)
+    result = np.empty(2 * n, dtype=np.float32)
+    rank = np.arange(n)
     for side, place in enumerate(places):
         # The sort puts the first side ahead in a tie, so a tie has so far counted 0 for it and 1 for the
         # second. A tied score's rival is its neighbour in the other side's order.

@@ -34,8 +34,10 @@ def rmia(settings: Rmia, margins: Floats, population: Floats) -> Scorer:
     The number ranks rows as the paper's share does. It works on log p and on 1 − p, which keep their
     precision where p itself rounds to 0 or 1.
     """
-    x, z = by_pair(margins.astype(np.float64)), by_pair(population.astype(np.float64))
-    log_p, miss = scipy.special.log_expit(x), scipy.special.expit(-x)  # [2, pairs, rows]
+    x = by_pair(margins.astype(np.float64))
+    z = by_pair(population.astype(np.float64))
+    log_p = scipy.special.log_expit(x)  # [2, pairs, rows]
+    miss = scipy.special.expit(-x)
     log_r_z = scipy.special.log_expit(z) - _log_prior(scipy.special.expit(-z).mean(axis=0), settings.a)
     bars = (log_r_z + np.log(settings.gamma)).astype(np.float32).reshape(population.shape)
     bars.sort()

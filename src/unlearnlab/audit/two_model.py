@@ -107,7 +107,8 @@ def _cross_fit(features: Features, is_member: Bools, seed: int) -> Floats:
         drawn = rng.choice(len(pairs) * rows, min(len(pairs) * rows, MAX_TRAINING_ROWS // 2), replace=False)
         # Each drawn row comes from both models of its pair: once as a member, once not.
         first = 2 * pairs[drawn // rows]
-        model, row = np.append(first, first + 1), np.tile(drawn % rows, 2)
+        model = np.append(first, first + 1)
+        row = np.tile(drawn % rows, 2)
         classifier = fit(features(model, row), is_member[model, row])
         for held_out in np.flatnonzero(np.repeat(fold_of, 2) == fold):
             odds[held_out] = classifier.log_odds(features(np.full(rows, held_out), np.arange(rows)))
@@ -124,6 +125,7 @@ def _outputs(logits: Floats, labels: Ints) -> Floats:
 
 def _change(before: Floats, after: Floats, labels: Ints) -> Floats:
     """Both models' outputs, which span their signed differences, and two unsigned distances."""
-    old, new = _outputs(before, labels), _outputs(after, labels)
+    old = _outputs(before, labels)
+    new = _outputs(after, labels)
     distance = np.linalg.norm(scipy.special.softmax(before, axis=1) - scipy.special.softmax(after, axis=1), axis=1)
     return np.column_stack([old, new, np.abs(old[:, 0] - new[:, 0]), distance])

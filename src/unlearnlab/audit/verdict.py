@@ -86,9 +86,11 @@ def utility(correct: Ints, gold_correct: Ints, rows: Ints, audit: Audit) -> Util
         raise ValueError("utility takes two [models, identities] arrays from paired models, and [identities]")
     if (rows < 1).any() or any(((counts < 0) | (counts > rows)).any() for counts in (correct, gold_correct)):
         raise ValueError("every identity needs a row, and from 0 to all of its rows correct")
-    ours, gold = _mean_by_pair(correct), _mean_by_pair(gold_correct)
+    ours = _mean_by_pair(correct)
+    gold = _mean_by_pair(gold_correct)
     if len(rows) < 2:  # one person shows nothing of how people differ
-        accuracy, gap = float(ours.mean() / rows[0]), float((ours - gold).mean() / rows[0])
+        accuracy = float(ours.mean() / rows[0])
+        gap = float((ours - gold).mean() / rows[0])
         return Utility("unclear", _estimate("accuracy", accuracy), _estimate("accuracy_difference", gap))
     share = Share.of(ours, rows)
     gap, reach = mean_and_reach(ours - gold, rows)

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
-    serving, working = command(serve), command(worker)
+    serving = command(serve)
+    working = command(worker)
     command(deploy)
     serving.add_argument("--host", default="127.0.0.1", help="beyond loopback, this needs a password")
     serving.add_argument("--port", type=int, default=4200, metavar="N", help="Prefect's (default: 4200)")

@@ -52,10 +52,12 @@ class Encoder(Settings):
 
     @classmethod
     def fit(cls, data: pa.Table, retained: NDArray[np.bool_]) -> "Encoder":
-        scales, categories = {}, {}
+        scales = {}
+        categories = {}
         if "image" in data.column_names:
             for channel, values in enumerate(images_of(data)[retained].swapaxes(0, 1)):
-                mean, deviation = values.mean(dtype=np.float64), values.std(dtype=np.float64) or 1.0
+                mean = values.mean(dtype=np.float64)
+                deviation = values.std(dtype=np.float64) or 1.0
                 scales[f"channel {channel}"] = _Scale(mean=mean, deviation=deviation, gaps=False)
             return cls(scales=scales, categories={}, classes=levels_of(data["label"]))
         features = features_of(data)
@@ -71,7 +73,8 @@ class Encoder(Settings):
 
     def encode(self, data: pa.Table) -> Encoded:
         numeric, hot, features = self._images(data) if "image" in data.column_names else self.inputs(features_of(data))
-        labels, names = codes_of(data["label"], self.classes), data["identity"].to_numpy()
+        labels = codes_of(data["label"], self.classes)
+        names = data["identity"].to_numpy()
         return Encoded(numeric, hot, labels, names, features, len(self.classes), self)
 
     def _images(self, data: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
@@ -81,7 +84,8 @@ class Encoder(Settings):
         return images, np.zeros((len(images), 0), np.int64), images.shape[1:]
 
     def inputs(self, features: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
-        numeric, hot = [], []
+        numeric = []
+        hot = []
         for name, scale in self.scales.items():
             values = (features[name].to_numpy() - scale.mean) / scale.deviation
             numeric.append(np.where(np.isnan(values), 0, values))

@@ -46,9 +46,11 @@ def prepare(vault: Vault, command: str) -> str:
     trace = ""
     try:
         with one_thread():
-            kind, body = "prepared", _Release(vault, state, command).decided()
+            kind = "prepared"
+            body = _Release(vault, state, command).decided()
     except HeldError as error:
-        kind, body = "held", {"requests": requests, "reason": str(error)}
+        kind = "held"
+        body = {"requests": requests, "reason": str(error)}
         trace = "".join(traceback.format_exception(error.__cause__)) if error.__cause__ else ""
     vault.append(kind, command=command, method=state.method_for(command), **body)
     return trace

@@ -52,7 +52,8 @@ class Picture:
 
     @classmethod
     def of(cls, name: str, caption: str, figure: Figure) -> "Picture":
-        png, pdf = io.BytesIO(), io.BytesIO()
+        png = io.BytesIO()
+        pdf = io.BytesIO()
         figure.set_dpi(170)
         if engine := figure.get_layout_engine():  # once, since with an engine each save would draw twice
             engine.execute(figure)
@@ -99,7 +100,8 @@ def legend(figure: Figure, entries: dict[str, Look], width: int = 24) -> None:
 
 def label(text: str, width: int, lines: int = 1) -> str:
     """Cut in the middle if need be, since names that are alike mostly differ at their ends."""
-    text, room = printable(text), width * lines
+    text = printable(text)
+    room = width * lines
     text = text if len(text) <= room else f"{text[: room // 2]}…{text[1 - room // 2 :]}"
     return textwrap.fill(text, width) if lines > 1 else text
 

@@ -6,7 +6,8 @@ from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label
 from unlearnlab.report.numbers import Numbers, spread
 
-_CELLS, _IDENTITIES = 4, 30
+_CELLS = 4
+_IDENTITIES = 30
 
 
 def roc(numbers: Numbers) -> Picture | None:

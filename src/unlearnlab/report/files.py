@@ -19,7 +19,8 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
     Figures and tables that only that report had are removed.
     """
-    earlier, contents = _listed(folder), {**files, _LIST: json.dumps(list(files)).encode()}
+    earlier = _listed(folder)
+    contents = {**files, _LIST: json.dumps(list(files)).encode()}
     partials = {folder / f"{name}.{uuid.uuid4().hex}.partial": name for name in contents}
     try:
         for partial, name in partials.items():

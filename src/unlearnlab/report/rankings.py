@@ -30,7 +30,8 @@ def comparison(numbers: Numbers) -> Picture | None:
 def tradeoff(numbers: Numbers) -> Picture | None:
     if not numbers.leakage:
         return None
-    leak, prices = numbers.leakage[0], ("utility_row_accuracy", "utility_row_cost")
+    leak = numbers.leakage[0]
+    prices = ("utility_row_accuracy", "utility_row_cost")
     cells, left_out = spread(numbers.cells_with(leak), _CELLS)
     figure, panels = drawing.grid(len(cells), 2, sharey=True)
     looks = drawing.looks(numbers.methods, linestyle="")
@@ -48,7 +49,8 @@ def tradeoff(numbers: Numbers) -> Picture | None:
 
 def entanglement(numbers: Numbers) -> Picture | None:
     """The audit gives a point for each cell, and the ordinary run one for each seed."""
-    looks, panels = drawing.looks(numbers.methods, linestyle=""), {}
+    looks = drawing.looks(numbers.methods, linestyle="")
+    panels = {}
     for leak in numbers.leakage[:1] if len(numbers.cells) > 1 else ():
         pairs = [
             (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(leak), looks[method])

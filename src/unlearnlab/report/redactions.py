@@ -12,7 +12,9 @@ from unlearnlab.report.sweeps import line, places_of
 from unlearnlab.report.table import Entry, Table
 from unlearnlab.report.tables import by_cell
 
-_TOP, _CELLS, _LINES = 10, 3, 12
+_TOP = 10
+_CELLS = 3
+_LINES = 12
 _MODELS = ("target", "remove", "redact")
 
 
@@ -30,7 +32,8 @@ def by_setting(numbers: Numbers) -> Picture | None:
     cells = [cell for cell in numbers.record.cells if "redaction_confidence" in numbers.redactions.get(cell.label, {})]
     if len(cells) < 2:
         return None
-    (key, *others), (figure, (row,)) = cells[0].values, drawing.grid(1, 3)
+    (key, *others) = cells[0].values
+    (figure, (row,)) = drawing.grid(1, 3)
     for axes, name in zip(row, ("confidence", "accuracy_change", "epochs"), strict=True):
         places = places_of(axes, [cell.label if others else cell.values[key] for cell in cells], 3)
         means = [numbers.redactions[cell.label].get(f"redaction_{name}") for cell in cells]
@@ -64,7 +67,8 @@ def sequence(numbers: Numbers) -> Picture | None:
     if not cells:
         return None
     figure, ((axes,),) = drawing.grid(1, 1, 3.2)
-    groups, looks = numbers.grouped("redactions", "cell", "seed"), drawing.looks(cells)
+    groups = numbers.grouped("redactions", "cell", "seed")
+    looks = drawing.looks(cells)
     for cell in cells:
         rows = next(rows for key, rows in groups.items() if key[0] == cell)
         turns = {row["turn"]: (done, row) for done, row in enumerate(rows, start=1)}.values()

@@ -10,11 +10,13 @@ from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label
 from unlearnlab.report.numbers import Numbers, spread
 
-_CELLS, _NAMED_CLASSES = 4, 20
+_CELLS = 4
+_NAMED_CLASSES = 20
 
 
 def scatter(numbers: Numbers) -> Picture:
-    points, axes_of = numbers.grouped("points", "cell"), {cell.label: cell.axes for cell in numbers.record.cells}
+    points = numbers.grouped("points", "cell")
+    axes_of = {cell.label: cell.axes for cell in numbers.record.cells}
     distinct: dict[tuple[object, ...], str] = {}  # cells that differ in their model alone share their data
     for (cell,), rows in points.items():
         distinct.setdefault(tuple((row["label"], row["x"], row["y"], row["z"]) for row in rows), cell)

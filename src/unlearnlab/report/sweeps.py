@@ -16,7 +16,8 @@ from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord
 from unlearnlab.store.summary import Mean
 
-_PANELS, _KEYS = 12, 3
+_PANELS = 12
+_KEYS = 3
 _BAYES = "Bayes accuracy", {"color": "#999999", "linestyle": "--", "marker": ""}
 
 
@@ -40,7 +41,8 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
     titles, left_out = spread(list(groups), _PANELS)
     columns = 2 if len(titles) == 4 else min(len(titles), 3)
     figure, rows = drawing.grid(math.ceil(len(titles) / columns), columns, sharey=True)
-    panels, looks = [axes for row in rows for axes in row], drawing.looks(numbers.methods)
+    panels = [axes for row in rows for axes in row]
+    looks = drawing.looks(numbers.methods)
     seeds = numbers.grouped("datasets", "cell")
     for title, axes in zip(titles, panels, strict=False):
         cells = groups[title]

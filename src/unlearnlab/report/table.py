@@ -26,7 +26,8 @@ class Table:
 
     def csv(self) -> str:
         """Every digit is kept, and an estimate takes three columns."""
-        text, estimated = io.StringIO(), self.estimated
+        text = io.StringIO()
+        estimated = self.estimated
         header = [
             name + end for name, three in zip(self.header, estimated, strict=True) for end in _ENDS[: 3 if three else 1]
         ]

@@ -35,7 +35,8 @@ def _empty(name: str) -> pa.Table:
 
 
 def _view(store: Store, name: str, keys: list[str]) -> pa.Table:
-    parts, newest = [_empty(name)], set(record.latest(store).values() if name == "runs" else ())
+    parts = [_empty(name)]
+    newest = set(record.latest(store).values() if name == "runs" else ())
     for key in store.keys("record") if name == "runs" else keys:
         try:
             if name == "runs":

@@ -12,7 +12,8 @@ from unlearnlab.study.document import MAX_DEPTH, Document, changed
 from unlearnlab.study.errors import validated
 from unlearnlab.study.settings import Study
 
-MAX_CELLS, MAX_KEYS = 1_000, 50
+MAX_CELLS = 1_000
+MAX_KEYS = 50
 MAX_CHARACTERS = 20_000_000  # of all cells' settings as JSON, since each cell is checked and recorded whole
 
 

@@ -20,7 +20,9 @@ from unlearnlab._settings import suggestion
 Document = dict[str, Any]
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 20
+MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000
+MAX_DEPTH = 20
 SLIPS = {  # what a line that is not YAML may hold, and the fix
     r"^ *\t": "indent with spaces, not tabs",
     "\xa0": "replace the no-break space, as web pages have them, on this line or the one above",
@@ -47,7 +49,8 @@ def read(source: Source, overrides: Mapping[str, Any] | None = None) -> tuple[Do
     if isinstance(source, Mapping):
         document = plain(source)
     elif Path(source).is_file():
-        document, folder = parse(_text(Path(source)), str(source)), Path(source).resolve().parent
+        document = parse(_text(Path(source)), str(source))
+        folder = Path(source).resolve().parent
     elif source in presets.names():
         document = parse(presets.text(str(source)), str(source))
     else:
@@ -67,7 +70,8 @@ def parse(text: str, origin: str) -> Any:
     try:
         values = yaml.load(text)
     except (YAMLError, RecursionError, ValueError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or error
         place = f", line {mark.line + 1}" if mark else ""
         lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []  # a slip may show a line late
         fix = next((fix for slip, fix in SLIPS.items() if any(re.search(slip, line[:500]) for line in lines)), None)
@@ -77,7 +81,8 @@ def parse(text: str, origin: str) -> Any:
 
 def plain(value: Any) -> Any:
     """JSON values only. Size is checked first, since a few YAML aliases can stand for billions of values."""
-    pending, seen = [(value, 0)], 0
+    pending = [(value, 0)]
+    seen = 0
     while pending:
         each, depth = pending.pop()
         if (seen := seen + 1) > MAX_VALUES or depth > MAX_DEPTH:

@@ -47,7 +47,8 @@ class Load:
 def estimate(cells: Sequence[Load], workers: int) -> Needs:
     """The command, and every worker at the peak of the dearest cell."""
     counts = [count for cell in cells for count in counts_of(cell.study).values()]
-    splits, trained = _splits([cell.study for cell in cells]), sum(count.trained for count in counts)
+    splits = _splits([cell.study for cell in cells])
+    trained = sum(count.trained for count in counts)
     busy = min(workers, trained + sum(count.unlearned for count in counts))
     peaks = []
     for cell in cells:
@@ -93,7 +94,9 @@ def _splits(studies: Sequence[Study]) -> int:
 
 def _training(cell: Load, stacked: int, splits: int) -> Needs:
     """A worker that trains or unlearns a stack, and then reads its outputs."""
-    study, size, rows = cell.study, cell.size, _rows(cell)
+    study = cell.study
+    size = cell.size
+    rows = _rows(cell)
     weights, units, embedding = _network(cell)
     most = CUDA_BLOCK_SIZE if cell.device == "cuda" else Train.block_size
     models = max(1, min(stacked, most, MAX_WEIGHTS[cell.device] // weights)) if isinstance(study.model, Mlp) else 1
@@ -118,7 +121,8 @@ def _training(cell: Load, stacked: int, splits: int) -> Needs:
 
 def _attacking(cell: Load, splits: int) -> Needs:
     """A worker that holds an audit's outputs: those of every model on every candidate's rows."""
-    study, size = cell.study, cell.size
+    study = cell.study
+    size = cell.size
     each = sum(attack.bytes_per_output + attack.bytes_per_logit * size.classes for attack in study.audited)
     outputs = (study.audit or Audit()).models * (2 * study.split.forget * size.rows + 2_000)
     return {_less_data(cell): _data(cell, splits, 0), "lower audit.models or split.forget": each * outputs}
@@ -126,14 +130,16 @@ def _attacking(cell: Load, splits: int) -> Needs:
 
 def _data(cell: Load, splits: int, stacked: int) -> float:
     """The splits that a worker keeps, one that it is loading, and a stack's own copy of its inputs."""
-    size, rows = cell.size, _rows(cell)
+    size = cell.size
+    rows = _rows(cell)
     kept = min(splits, max(KEPT_SPLITS, stacked) + 1)
     return rows * (kept * (_inputs(size) + 160) + stacked * (_inputs(size) + 16)) + 4 * _stored(size)
 
 
 def _network(cell: Load) -> tuple[int, int, int]:
     """A model's weights, the values that a row leaves in it, and its embedding's width. A user's is not known."""
-    model, size = cell.study.model, cell.size
+    model = cell.study.model
+    size = cell.size
     if isinstance(model, Mlp):
         widths = [size.features, *model.widths, size.classes]
         weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(widths))
@@ -145,7 +151,8 @@ def _network(cell: Load) -> tuple[int, int, int]:
 
 def _recorded_rows(cell: Load) -> float:
     """The rows that a cell adds to the record, which the report holds as objects."""
-    study, size = cell.study, cell.size
+    study = cell.study
+    size = cell.size
     metrics = 15 + 3 * len(study.seed_attacks)
     exposures = len(study.deciding) * (2 * study.split.forget * size.identities + 400)
     ranked = size.rows if study.shadows or study.redaction else 0

@@ -28,8 +28,10 @@ def choose(inventory: Inventory, study: StoredStudy | None, unused: bool) -> Cho
             f"{inventory.store.address}/{other.damaged[0]} is damaged, so what the study {other.name!r} uses is not "
             "known; restore that record's files, or remove that study first"
         )
-    own, loose = inventory.own(study) if study else set(), inventory.unused()
-    inputs, since = inventory.inputs(own | loose), time.time() - RECENT
+    own = inventory.own(study) if study else set()
+    loose = inventory.unused()
+    inputs = inventory.inputs(own | loose)
+    since = time.time() - RECENT
     chosen = own | loose if unused else set(own)
     for key, needs in inputs.items():
         if chosen.intersection(needs):

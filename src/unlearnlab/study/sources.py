@@ -46,8 +46,10 @@ def source_of(data: SyntheticData | TableData | ImageData) -> Source:
     if isinstance(data, TableData):
         return _table(data, digest_of_files(data))
     _check_rows(rows := data.most_rows, "use fewer identities or rows. `unlearnlab generate` can write more")
-    temperatures, texts = data.temperatures(), sum(column.kind == "categorical" for column in data.columns)
-    numbers, features = len(data.columns) - texts, len(data.latent_names)
+    temperatures = data.temperatures()
+    texts = sum(column.kind == "categorical" for column in data.columns)
+    numbers = len(data.columns) - texts
+    features = len(data.latent_names)
     return Source(
         temperatures, rows, Size(rows, len(temperatures), data.classes, numbers, texts, features, data.row_bytes)
     )
@@ -89,7 +91,9 @@ def _images(data: ImageData, files_digest: str) -> Source:
             f"data.label: the images have {classes:,} classes, and the limit is {MAX_CLASSES:,}; name the column "
             "of classes, or group them first"
         )
-    first, people = training.pixels(training.rows[0], data.size), len(set(training.identities))
-    shape, row_bytes = first.shape[:2], first.size * (1 if first.dtype == np.uint8 else 4)
+    first = training.pixels(training.rows[0], data.size)
+    people = len(set(training.identities))
+    shape = first.shape[:2]
+    row_bytes = first.size * (1 if first.dtype == np.uint8 else 4)
     size = Size(rows, people + held_out, classes, first.size, 0, first.size, row_bytes, (first.shape[2], *shape))
     return Source(np.full(people, np.nan), len(training.rows), size, files_digest, held_out, shape)

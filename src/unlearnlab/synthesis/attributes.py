@@ -103,7 +103,8 @@ def expand(attributes: Sequence[Attribute]) -> tuple[Attribute, ...]:
 
 def latent_slices(columns: Sequence[Attribute]) -> list[tuple[Attribute, slice]]:
     """Each expanded attribute with its place among the latent columns."""
-    places, start = [], 0
+    places = []
+    start = 0
     for column in columns:
         places.append((column, slice(start, start + len(column.latent_names))))
         start += len(column.latent_names)

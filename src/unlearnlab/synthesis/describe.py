@@ -45,9 +45,12 @@ def worst_pair(kl: Floats, target: Floats) -> str:
 def describe(spec: SyntheticData, objective: Objective, point: Floats, target: Floats | None, seed: int) -> Truth:
     """The truth at `point`."""
     means, covariances = objective.gaussians(point)
-    priors, kl = np.array(spec.class_priors()), kl_reached(means, covariances)
+    priors = np.array(spec.class_priors())
+    kl = kl_reached(means, covariances)
     accuracy, error = bayes_accuracy(means, covariances, priors, stream(seed, "fit", "accuracy"))
-    edges, shares, rng = {}, {}, stream(seed, "fit", "shares")
+    edges = {}
+    shares = {}
+    rng = stream(seed, "fit", "shares")
     for column, place in latent_slices(spec.columns):
         if column.bins:
             at = place.start

@@ -91,7 +91,9 @@ def _least_reverse_kl(kl: float) -> float:
 
 def _fit_accuracy(spec: SyntheticData, objective: Objective, seed: int) -> Floats:
     assert spec.bayes_accuracy is not None
-    wanted, priors, seen = spec.bayes_accuracy, np.array(spec.class_priors()), []
+    wanted = spec.bayes_accuracy
+    priors = np.array(spec.class_priors())
+    seen = []
     for index in range(ACCURACY_STARTS):
         start = objective.start(stream(seed, "fit", index))
         point, accuracy = reach_accuracy(objective, start, priors, wanted, seed)

@@ -33,7 +33,8 @@ def bayes_accuracy(means: Floats, covariances: Floats, priors: Floats, rng: np.r
 
 def quantile_edges(means: Floats, variances: Floats, priors: Floats, bins: int) -> Floats:
     """The cuts that give each bin an equal share of a one-dimensional mixture, by bisection."""
-    deviations, shares = np.sqrt(variances), np.arange(1, bins) / bins
+    deviations = np.sqrt(variances)
+    shares = np.arange(1, bins) / bins
     low = np.full(bins - 1, (means - 10 * deviations).min())
     high = np.full(bins - 1, (means + 10 * deviations).max())
     for _ in range(64):

@@ -18,7 +18,8 @@ class Objective:
     """
 
     def __init__(self, spec: SyntheticData) -> None:
-        self.classes, self.size = spec.classes, len(spec.latent_names)
+        self.classes = spec.classes
+        self.size = len(spec.latent_names)
         self.weight = spec.constraints.weight
         self._factor_count = 1 if spec.covariance == "shared" else spec.classes
         self._lower = np.flatnonzero(np.tri(self.size))

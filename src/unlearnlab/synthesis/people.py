@@ -34,11 +34,13 @@ class Law:
         self._temperatures = np.array([group.temperature for group in groups])
         self._labels = np.array([group.label for group in groups])
         self._variance_ratio = spec.variance_ratio
-        self._log_priors, self._means = np.log(truth.priors), truth.means
+        self._log_priors = np.log(truth.priors)
+        self._means = truth.means
         self._factors = np.linalg.cholesky(truth.covariances)
         roles = np.array([column.role for column in spec.columns for _ in column.latent_names])
         self._stable = np.flatnonzero(roles == "stable")
-        self._given, self._standard = np.flatnonzero(roles != "standard"), np.flatnonzero(roles == "standard")
+        self._given = np.flatnonzero(roles != "standard")
+        self._standard = np.flatnonzero(roles == "standard")
         self._gains, self._residual_factors = _conditionals(truth.covariances, self._given, self._standard)
 
     def people(self, groups: Integers, rng: np.random.Generator) -> People:
@@ -119,6 +121,7 @@ def _conditionals(covariances: Floats, given: Integers, drawn: Integers) -> tupl
 
     With the given columns first, the factor is [[A, 0], [B, D]]: the regression is B A⁻¹, and D remains.
     """
-    order, count = np.concatenate([given, drawn]), len(given)
+    order = np.concatenate([given, drawn])
+    count = len(given)
     factors = np.asarray(np.linalg.cholesky(covariances[:, order][:, :, order]), float)
     return factors[:, count:, :count] @ np.linalg.inv(factors[:, :count, :count]), factors[:, count:, count:]

@@ -38,7 +38,8 @@ def sample(spec: SyntheticData, truth: Truth, seed: int) -> pa.Table:
 
 def peers(spec: SyntheticData, truth: Truth, identities: ArrayLike, seed: int) -> pa.Table:
     """For each of `identities`, a new one from its temperature level or class. Ids follow the data set's."""
-    sampler, ids = _Sampler(spec, truth, stream(seed, "peers")), np.asarray(identities)
+    sampler = _Sampler(spec, truth, stream(seed, "peers"))
+    ids = np.asarray(identities)
     if ids.ndim != 1 or (ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= sampler.count)):
         raise InputError(f"peers need identities of this data set; list ids from 0 to {sampler.count - 1}")
     groups = sampler.groups_of(ids)
@@ -60,14 +61,14 @@ class _Sampler:
     """Cuts the drawing into batches. BLAS has one thread while it draws, so rows never depend on threads."""
 
     def __init__(self, spec: SyntheticData, truth: Truth, rng: np.random.Generator) -> None:
-        self._threads, self._truth, self._rng = ThreadpoolController(), truth, rng
+        self._threads = ThreadpoolController()
+        self._truth = truth
+        self._rng = rng
         with self._threads.limit(limits=1):
             self._law = Law(spec, truth)
-        self._schema, self._places, self._row_range = (
-            schema(spec),
-            latent_slices(spec.columns),
-            spec.row_range,
-        )
+        self._schema = schema(spec)
+        self._places = latent_slices(spec.columns)
+        self._row_range = spec.row_range
         self._batch_rows = min(2**16, BATCH_NUMBERS // max(truth.means.shape))
         self._group_ends = np.cumsum([group.count for group in spec.groups()])
         self.count = int(self._group_ends[-1])

@@ -42,7 +42,10 @@ def reach_accuracy(
     """
     chance = float(priors.max())
     tolerance = 1e-3 * min(1 - wanted, wanted - chance)
-    point, log_kl, slope, nearest = start, 0.0, 0.5, chance
+    point = start
+    log_kl = 0.0
+    slope = 0.5
+    nearest = chance
     step = last_miss = 0.0
     for _ in range(ACCURACY_STEPS):
         point, _loss = descend(objective, point, np.exp(log_kl) * (1 - np.eye(objective.classes)))
@@ -59,7 +62,8 @@ def reach_accuracy(
         step = np.clip(log_kl - np.clip(miss / slope, -1.5, 1.5), np.log(MIN_KL), np.log(MAX_KL)) - log_kl
         if not step:
             break
-        log_kl, last_miss = log_kl + step, miss
+        log_kl = log_kl + step
+        last_miss = miss
     return None, nearest
 
 

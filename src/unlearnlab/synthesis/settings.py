@@ -11,7 +11,8 @@ from unlearnlab._settings import Settings
 from unlearnlab.synthesis.attributes import Attribute, check_columns, check_width, expand
 from unlearnlab.synthesis.constraints import Constraints, check_entries
 
-MIN_KL, MAX_KL = 1e-4, 1e5
+MIN_KL = 1e-4
+MAX_KL = 1e5
 MAX_COVARIANCE_ENTRIES = 1_000_000
 MAX_ROWS = 10**10
 MAX_LEVELS = 1_000
