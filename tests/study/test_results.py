@@ -131,14 +131,16 @@ def test_the_diabetes_table_runs_with_an_audit(computed, public_data, tmp_path):
 
 
 def test_a_stack_that_runs_out_of_memory_is_split_and_gives_the_same_numbers(tiny, computed, tmp_path, monkeypatch):
-    whole, forward, sizes = values(computed(tiny(), tmp_path / "whole")), Ensemble.forward, set()
+    whole = values(computed(tiny(), tmp_path / "whole"))
+    logits = Ensemble.logits  # every stage that runs models calls it
+    sizes = set()
 
     def cramped(ensemble, *arguments, **options):
         sizes.add(len(ensemble))
         if len(ensemble) > 1:
             raise torch.OutOfMemoryError
-        return forward(ensemble, *arguments, **options)
+        return logits(ensemble, *arguments, **options)
 
-    monkeypatch.setattr(Ensemble, "forward", cramped)
+    monkeypatch.setattr(Ensemble, "logits", cramped)
     assert values(computed(tiny(), tmp_path / "split")) == whole
     assert sizes == {4, 2, 1}
