@@ -85,7 +85,9 @@ def _app(kind: str, home: Home, login: str | None) -> ASGIApp:
         return app
     from prefect.server.api.server import create_app
 
-    return create_app(ephemeral=kind == "embedded", final=True)
+    from unlearnlab.deployments.write_lock import with_write_lock
+
+    return with_write_lock(create_app(ephemeral=kind == "embedded", final=True))
 
 
 if __name__ == "__main__":

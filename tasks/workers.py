@@ -58,15 +58,13 @@ class Workers:
             future: Future[object] = self._pools[cuda].submit(function, *arguments)
         return future
 
-    def begin(self, store: Store, jobs: Sequence[Stage[Key]]) -> Future[object]:
+    def begin(self, store: Store, jobs: Sequence[Stage[Key]]) -> list[Future[object]]:
         """Start on jobs whose task will come later, and `take_over`."""
-        future: Future[object] = Future()
-        try:
-            future = self.submit(jobs[0].on_cuda, _compute, store, jobs)
-        except BrokenExecutor as error:
-            future.set_exception(error)
-        self._begun.update(dict.fromkeys((job.key for job in jobs), future))
-        return future
+        futures = []
+        for piece in _pieces(jobs):
+            futures.append(self.submit(jobs[0].on_cuda, _compute, store, piece))
+            self._begun.update(dict.fromkeys((job.key for job in piece), futures[-1]))
+        return futures
 
     def take_over(self, jobs: Sequence[Stage[Key]]) -> set[Key]:
         """Wait for those of the jobs that were begun. Returns the keys of those that are now stored."""
@@ -77,9 +75,10 @@ class Workers:
         cuda = jobs[0].on_cuda
         pool = self._pools.get(cuda)
         try:
-            future = self.submit(cuda, _compute, store, jobs)
+            futures = [self.submit(cuda, _compute, store, piece) for piece in _pieces(jobs)]
             pool = self._pools.get(cuda)
-            future.result()
+            for future in futures:
+                future.result()
         except BrokenExecutor:
             with self._lock:
                 if self._pools.get(cuda) is pool:  # otherwise another task has seen to it
@@ -124,6 +123,11 @@ def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
     finally:
         with own.halted():
             _current.reset(token)
+
+
+def _pieces(jobs: Sequence[Stage[Key]]) -> list[Sequence[Stage[Key]]]:
+    size = jobs[0].piece_size or len(jobs)
+    return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
 
 def _compute(store: Store, jobs: Sequence[Stage[Key]]) -> None:

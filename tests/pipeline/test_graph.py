@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -130,3 +131,13 @@ def test_work_begins_without_a_server_and_stops_when_the_flow_takes_over(tiny, e
         trainings = [job for job in run.plan.jobs.values() if job.name == "train"]
         assert run.workers.take_over(trainings) == {job.key for job in trainings}
         assert all(run.home.store.has(job.key) for job in trainings)
+
+
+def test_tasks_that_start_while_others_write_are_not_turned_away(api):
+    def started(_):
+        api.post("/artifacts/", json={"type": "progress", "data": 0.0})
+        slots = {"names": ["tag:cpu"], "slots": 1, "mode": "concurrency"}
+        return api.post("/v2/concurrency_limits/increment-with-lease", json=slots).status_code
+
+    with ThreadPoolExecutor(6) as threads:
+        assert set(threads.map(started, range(60))) == {200}

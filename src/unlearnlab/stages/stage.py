@@ -62,6 +62,11 @@ class Stage(Generic[OutputKey]):
         return True
 
     @property
+    def piece_size(self) -> int | None:
+        """How many of a block's jobs a worker takes at a time, if it need not take them all."""
+        return None
+
+    @property
     def on_cuda(self) -> bool:
         return False
 

@@ -29,6 +29,10 @@ class Train(OnModel[ModelKey]):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"audited": self.audited}
 
+    @property
+    def piece_size(self) -> int | None:
+        return 6 if self.model.kernel else None  # it trains one model at a time, and small pieces end together
+
     @classmethod
     def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterable[Output]:
         def trained(stack: Stack[Self]) -> list[Output]:
