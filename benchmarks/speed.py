@@ -1,4 +1,4 @@
-"""Every figure of the speed table in docs/performance.md, in about twenty minutes on two idle cores.
+"""The trainer, a study against plain loops, a second core, and `serve`, in about a quarter of an hour on two cores.
 
 python benchmarks/speed.py [trainer] [study] [cores] [commands]
 """
@@ -42,7 +42,7 @@ def wall(command, times=1):
 
 
 def trainer():
-    for models, width in ((64, 32), (16, 64), (4, 128)):  # the stacks that a study would form
+    for models, width in ((64, 32), (4, 128), (1, 256)):  # the stacks that a study would form
         show(f"Trainer, width {width}", compared(models, width))
     show("Trainer, 1,024 models on a GPU", compared(1024, 32, "cuda") if torch.cuda.is_available() else "no GPU")
 
@@ -77,7 +77,6 @@ def cores():
 
 def commands():
     wall(run := [*COMMAND, "run", "study.yaml"])
-    show("A cached run", f"{wall(run, 3):.1f} s")
     start = time.perf_counter()
     serve = [*COMMAND, "serve", "--port", "0", "--mlflow-port", "0"]
     with psutil.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
