@@ -104,7 +104,7 @@ def test_a_study_beyond_the_limit_on_parameters_runs(api, tiny, tmp_path):
     (tmp_path / "wide.py").write_text("def unlearn(model, retain, forget, validation, text):\n    pass\n")
     wide = {"kind": "custom", "function": f"{tmp_path}/wide.py:unlearn", "params": {"text": "x " * 300_000}}
     result = unlearnlab.run(tiny(methods=[wide], seeds=1), home=tmp_path)
-    assert "wide changed nothing: every weight is as it was before." in " ".join(repr(result).split())
+    assert "custom changed nothing: every weight is as it was before." in repr(result)
 
 
 def test_a_killed_worker_gets_one_line(api, tiny, faulty, tmp_path):
