@@ -3,18 +3,20 @@
 python benchmarks/scaling.py [ROWS_PER_IDENTITY SEEDS CELLS]
 
 Each phase runs without Prefect, in a fork of a process that has already run a small study, so imports do not count.
-Time is CPU seconds. Memory is the peak of the fork's private memory, above where it began.
+Time is CPU seconds. The record's memory is the peak of what Python, numpy and Arrow allocate for it.
 """
 
-import contextlib
+import gc
 import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
-import psutil
+import pyarrow as pa
 from direct import compute_all
 
 from unlearnlab.report.page import write_report
@@ -48,39 +50,44 @@ def phases(values, home):
     def stored():
         return record.load(store, record.latest_of(store, "scaling"))
 
+    def recording():
+        record.save(store, record_of(store, plan, plan.jobs))
+
     return {
         "planning": lambda: make_plan(*document.read(values)),
         "computing": lambda: compute_all(store, plan),
-        "record": lambda: record.save(store, record_of(store, plan, plan.jobs)),
+        "record": recording,
         "report": lambda: (write_report(stored(), folder), as_text(stored())),
         "mirror": lambda: mirror(home, stored(), folder / "index.html"),
     }
 
 
-def private(process):
-    memory = process.memory_info()
-    return memory.rss - getattr(memory, "shared", 0)
-
-
 def measured(work):
     """CPU seconds, and bytes."""
     context = multiprocessing.get_context("fork")
-    seconds, start = context.Value("d"), private(psutil.Process())
+    seconds = context.Value("d")
+    peak = context.Value("d")
 
     def timed():
         began = time.process_time()
         work()
         seconds.value = time.process_time() - began
 
-    (child := context.Process(target=timed)).start()
-    watched, peak = psutil.Process(child.pid), start
-    while child.is_alive():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            peak = max(peak, private(watched))
-        time.sleep(0.005)
-    if child.exitcode:
-        raise SystemExit("a phase failed")
-    return seconds.value, peak - start
+    def traced():
+        pa.set_memory_pool(arrow := pa.proxy_memory_pool(pa.default_memory_pool()))
+        tracemalloc.start()
+        work()
+        peak.value = tracemalloc.get_traced_memory()[1] + arrow.max_memory()
+        os._exit(0)  # before Arrow's buffers outlive their pool
+
+    gc.collect()
+    gc.freeze()  # or a fork would spend its time on copying what the collector touches
+    for target in (timed, traced) if work.__name__ == "recording" else (timed,):
+        (child := context.Process(target=target)).start()
+        child.join()
+        if child.exitcode:
+            raise SystemExit("a phase failed")
+    return seconds.value, peak.value
 
 
 def main():
@@ -96,14 +103,14 @@ def main():
             found.append({name: measured(work) for name, work in phases(study(*size), home).items()})
     base, *larger = found
     lines = [
-        [
-            name,
-            f"{seconds:.2f} s, {memory / 1e6:.1f} MB",
-            *(f"{each[name][0] / seconds:.1f}×, {each[name][1] / max(memory, 1):.1f}×" for each in larger),
-        ]
-        for name, (seconds, memory) in base.items()
+        [name, f"{seconds:.2f} s", *(f"{each[name][0] / seconds:.1f}×" for each in larger)]
+        for name, (seconds, _) in base.items()
     ]
-    print(f"1× is {40 * rows:,} rows, {seeds} seeds and {cells} cells. Each entry gives time, then memory.")
+    memory = base["record"][1]
+    lines.append(
+        ["record's memory", f"{memory / 1e6:.1f} MB", *(f"{each['record'][1] / memory:.1f}×" for each in larger)]
+    )
+    print(f"1× is {40 * rows:,} rows, {seeds} seeds and {cells} cells.")
     print(aligned(["phase", "1×", "10× rows", "10× seeds", "10× cells"], lines))
 
 
