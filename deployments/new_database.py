@@ -1,6 +1,6 @@
-"""Creating Prefect's database for a new home, which is most of the time that its server takes to start there.
+"""Creating Prefect's database for a new home, which would be half of the time that its server takes to start there.
 
-Prefect runs its migrations through an asynchronous driver, which passes each of some 30,000 statements between threads.
+Prefect runs its migrations through an asynchronous driver, which passes each of some 30,000 calls between threads.
 This runs the same migrations in memory and on one thread. Prefect has no public interface for that.
 """
 
