@@ -1,8 +1,10 @@
 import copy
+import os
 import threading
 from concurrent.futures import Future
 from graphlib import TopologicalSorter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -33,6 +35,26 @@ TINY = {
 def _one_thread():
     with one_thread():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """Libraries write to the environment, and the next test of this process must not inherit that."""
+    with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(scope="session")
+def registered():
+    """The model in production, as a user of MLflow gets it."""
+
+    def load(home, name):
+        import mlflow
+
+        with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=home.tracking_uri, MLFLOW_REGISTRY_URI=home.tracking_uri):
+            return mlflow.pyfunc.load_model(f"models:/{name}@production")
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -81,16 +81,5 @@ def people_in():
 
 
 @pytest.fixture(scope="session")
-def production():
-    def load(service):
-        import mlflow
-
-        mlflow.set_tracking_uri(service._home.tracking_uri)
-        mlflow.set_registry_uri(service._home.tracking_uri)
-        try:
-            return mlflow.pyfunc.load_model(f"models:/{service.name}@production")
-        finally:
-            mlflow.set_tracking_uri(None)
-            mlflow.set_registry_uri(None)
-
-    return load
+def production(registered):
+    return lambda service: registered(service._home, service.name)

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import mlflow
 import pandas as pd
 import pytest
 
@@ -14,13 +13,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture
-def answers(folder, prefect_server, monkeypatch):
-    """What the model in production says of the first rows, as a user of MLflow gets it."""
+def answers(folder, prefect_server, registered, monkeypatch):
+    """What the model in production says of the first rows."""
     for name, value in prefect_server.items():
         monkeypatch.setenv(name, value)
-    mlflow.set_tracking_uri(Home.at(None).tracking_uri)
-    yield lambda name: mlflow.pyfunc.load_model(f"models:/{name}@production").predict(pd.read_csv("people.csv")[:20])
-    mlflow.set_tracking_uri(None)
+    return lambda name: registered(Home.at(None), name).predict(pd.read_csv("people.csv")[:20])
 
 
 def states(service):
