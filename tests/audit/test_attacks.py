@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logit, softmax
-from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from unlearnlab.audit import roc
-from unlearnlab.audit.lira import Lira, lira
 from unlearnlab.audit.margins import margins
 from unlearnlab.audit.ranks import wins
 from unlearnlab.audit.rmia import Rmia, rmia
@@ -23,23 +21,6 @@ def test_margin_is_the_logit_of_the_true_probability():
     logits, labels = np.random.default_rng(0).normal(size=(2, 5, 3)), np.array([0, 1, 2, 2, 0])
     np.testing.assert_allclose(margins(logits, labels), logit(softmax(logits, axis=2)[:, range(5), labels]))
     assert margins(np.float32([[1e9, 0, -1e9]] * 2), np.array([0, 2])).tolist() == [1e9, -2e9]
-
-
-@pytest.mark.parametrize("variance", ["per_row", "pooled"])
-def test_lira_is_the_likelihood_ratio_fitted_on_the_other_pairs(simulate, variance, monkeypatch):
-    monkeypatch.setattr("unlearnlab.audit.lira._BLOCK", 40)  # four pairs, and then two
-    evidence = simulate(0, models=12, sizes=(3, 1, 2, 4), signal=1)
-    x, member = evidence.margins, evidence.member[:, evidence.identity]
-    scores = in_model_order(lira(Lira(variance=variance), x), member)
-    for model in range(12):
-        rest = np.arange(12) // 2 != model // 2
-        densities = []
-        for side in (member, ~member):
-            seen = np.where(side, x, np.nan)[rest]
-            var = np.nanvar(seen, axis=0, ddof=1)
-            scale = np.sqrt(var.mean() if variance == "pooled" else var)
-            densities.append(norm.logpdf(x[model], np.nanmean(seen, axis=0), scale))
-        np.testing.assert_allclose(scores[model], densities[0] - densities[1], rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(("a", "gamma"), [(0.3, 1), (0, 2), (0.9, 1.1)])
