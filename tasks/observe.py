@@ -2,7 +2,8 @@ from typing import Any
 
 from prefect import State
 
-from unlearnlab.stages.observe import Ask, Observe
+from unlearnlab.stages.ask import Ask
+from unlearnlab.stages.observe import Observe
 from unlearnlab.tasks.blocks import Block
 from unlearnlab.tasks.stage_task import computed, stage_task
 

@@ -5,16 +5,23 @@ from typing import TYPE_CHECKING, Annotated, Union
 
 from pydantic import Field
 
-from unlearnlab.audit.attack import Attack
+from unlearnlab.audit.attack import Attack, MembershipAttack
 
 # The modules of this package that each hold an attack, in the order in which forms and reports list them.
 _MODULES = (
     "loss_mia",
     "shadow_mia",
+    "ks_ratio",
     "lira",
     "rmia",
+    "outputs",
+    "nearby",
+    "label_only",
+    "relearn",
+    "probe",
     "two_model",
     "distance",
+    "retained",
 )
 
 ATTACKS: dict[str, type[Attack]] = {
@@ -23,6 +30,8 @@ ATTACKS: dict[str, type[Attack]] = {
     for each in vars(module).values()
     if isinstance(each, type) and issubclass(each, Attack) and each.__module__ == module.__name__
 }
+# The attacks that decide a verdict. An audit runs them all unless the study lists some.
+BATTERY = {kind: attack for kind, attack in ATTACKS.items() if issubclass(attack, MembershipAttack)}
 
 if TYPE_CHECKING:
     AnyAttack = Attack
@@ -31,4 +40,4 @@ else:
 
 
 def two_sided(kind: str) -> bool:
-    return bool(getattr(ATTACKS.get(kind), "two_sided", False))
+    return kind in BATTERY and BATTERY[kind].two_sided

@@ -30,6 +30,11 @@ def halves(candidates: int, pairs: int, rng: np.random.Generator) -> Bools:
     return rng.permuted(np.tile(np.arange(candidates), (pairs, 1)), axis=1) < candidates // 2
 
 
+def varied_count(retained: int, forgotten: int) -> int:
+    """How many retained people `audit.retained` varies: as many as there are candidates, and at most half of them."""
+    return 2 * min(forgotten, retained // 4)
+
+
 def require_paired(member: Bools) -> None:
     """Refuse labels that `membership` could not have drawn, since the statistics assume its design."""
     if member.dtype != bool or member.ndim != 2 or not np.array_equal(member[::2], ~member[1::2]):

@@ -66,6 +66,10 @@ class Grouping:
         sums: Floats = np.add.reduceat(values, self.starts, axis=-1, dtype=np.float64)
         return sums
 
+    def means(self, values: Floats | Ints) -> Floats:
+        means: Floats = self.sums(values) / self.sizes
+        return means
+
 
 def by_pair(values: Floats) -> Floats:
     """[models, rows] to [2, pairs, rows]: each pair's first model, then its second."""

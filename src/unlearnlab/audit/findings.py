@@ -1,6 +1,10 @@
-"""What a membership audit returns: plain numbers, which `dataclasses.asdict` makes ready to store."""
+"""What a membership audit returns: plain numbers, which `dataclasses.asdict` makes ready to store.
 
-from dataclasses import dataclass
+Every p-value here allows for all the statistics of the audit's one test.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from unlearnlab.audit.estimate import Estimate, Level
 
@@ -18,21 +22,65 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Auc:
+    estimate: Estimate
+    p_value: float
+    by_person: tuple[float, ...]  # each candidate's part in it
+
+
+@dataclass(frozen=True)
 class Exposure:
-    """Each candidate's own AUC, over the models. These are noisy: read them beside Gold's."""
+    """What one attack finds of each candidate."""
 
     attack: str
-    auc: tuple[float, ...]
+    auc: tuple[float, ...]  # their own, over the models. These are noisy: read them beside Gold's.
+    p_values: tuple[float, ...]  # of their own statistic, as in `most_exposed.py`
+
+
+@dataclass(frozen=True)
+class Unanswered:
+    """An attack that some or all of the models gave no answers to."""
+
+    attack: str
+    why: str
+    by_nature: bool  # whether it cannot apply to such a model; if not, a model may have dodged it
 
 
 @dataclass(frozen=True)
 class Findings:
-    estimates: tuple[Estimate, ...]
+    aucs: tuple[Auc, ...]
+    rates: tuple[Estimate, ...]  # of true positives, at a low rate of false ones
     curves: tuple[Curve, ...]
     exposures: tuple[Exposure, ...]
-    p_value: float  # of "no attack beats chance at either level"
-    strongest: Estimate  # the AUC that stands furthest from its own null distribution
+    finds_one_person: bool  # whether the models are enough to find one fully exposed person among the candidates
+    unanswered: tuple[Unanswered, ...] = ()
+
+    @property
+    def estimates(self) -> tuple[Estimate, ...]:
+        return (*(auc.estimate for auc in self.aucs), *self.rates)
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        """For each attack that ran, the least among its statistics."""
+        return {
+            each.attack: min(*each.p_values, *(auc.p_value for auc in self.aucs if auc.estimate.attack == each.attack))
+            for each in self.exposures
+        }
+
+    @property
+    def p_value(self) -> float:
+        """Of "no attack beats chance, on people at large or on any one of them"."""
+        return min(self.p_values.values(), default=1.0)
 
     @property
     def detected(self) -> bool:
         return self.p_value <= ALPHA
+
+    def of(self, attacks: Collection[str]) -> "Findings":
+        """Those that a verdict reads, of these attacks alone."""
+        return replace(
+            self,
+            aucs=tuple(auc for auc in self.aucs if auc.estimate.attack in attacks),
+            exposures=tuple(each for each in self.exposures if each.attack in attacks),
+            unanswered=tuple(each for each in self.unanswered if each.attack in attacks),
+        )

@@ -8,7 +8,7 @@ from unlearnlab.audit import roc
 from unlearnlab.audit.arrays import Floats, Ints
 from unlearnlab.audit.estimate import Estimate, Level
 from unlearnlab.audit.evidence import Grouping
-from unlearnlab.audit.findings import Curve, Exposure
+from unlearnlab.audit.findings import Curve
 from unlearnlab.audit.intervals import Share
 from unlearnlab.audit.ranks import wins
 
@@ -33,12 +33,19 @@ class Scores:
         fpr, tpr = roc.thinned_curve(self.values)
         return Curve(self.attack, self.level, tuple(fpr.tolist()), tuple(tpr.tolist()))
 
-    def exposure(self) -> Exposure:
+    def by_person(self) -> Floats:  # [identities]
+        """Each identity's part in the AUC, by which two AUCs are paired: zero for one that does not move it."""
+        influence = roc.placements(self.values).mean(axis=0)
+        influence -= influence.mean()
+        return self.grouping.sums(influence) if self.level == "row" else influence
+
+    def own_aucs(self) -> Floats:  # [identities]
         """Each identity's own AUC, from its members' mean rank among all of its scores (Mann and Whitney)."""
         pairs = self.values.shape[1]
         won = np.array([wins(own)[0].sum(dtype=np.float64) for own in np.moveaxis(self.values, 2, 0)])
         ranks = (won + pairs * (pairs + 1) / 2) / pairs
-        return Exposure(self.attack, tuple(((ranks - (pairs + 1) / 2) / pairs).tolist()))
+        aucs: Floats = (ranks - (pairs + 1) / 2) / pairs
+        return aucs
 
     def _share(self, influence: Floats) -> Share:
         if self.level == "row":
@@ -48,5 +55,5 @@ class Scores:
 
 def both_levels(attack: str, by_row: Floats | Ints, grouping: Grouping) -> tuple[Scores, Scores]:
     """An identity's score is the mean over its rows."""
-    means = (grouping.sums(by_row) / grouping.sizes).astype(np.float32)
+    means = grouping.means(by_row).astype(np.float32)
     return Scores(attack, "row", by_row, grouping), Scores(attack, "identity", means, grouping)

@@ -41,8 +41,8 @@ class LossMia(SeedAttack):
         return features
 
     @property
-    def questions(self) -> Sequence[type[Question]]:
-        return [Embedding] if "embedding" in self.features else []
+    def questions(self) -> Sequence[Question]:
+        return [Embedding()] if "embedding" in self.features else []
 
     @property
     def variant(self) -> str:
@@ -60,7 +60,7 @@ class LossMia(SeedAttack):
     def score(self, model: Answers, shadows: Sequence[ShadowAttack], seed: int) -> dict[str, float]:
         def rows(part: str) -> Rows:
             logits = model.of(0, part)
-            embedding = model.of(0, part, Embedding) if self.questions else logits
+            embedding = model.of(0, part, Embedding()) if self.questions else logits
             return Rows(logits, embedding, model.parts[part].labels, model.parts[part].identity)
 
         # A table's test identities are drawn just as its forget set is, so they are its peers already.

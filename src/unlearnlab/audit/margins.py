@@ -17,3 +17,9 @@ def margins(logits: Floats, labels: Ints) -> Floats:
     largest = others.max(axis=-1)
     result: Floats = true - largest - np.log(np.exp(others - largest[..., None]).sum(axis=-1))
     return result
+
+
+def bounded_margins(logits: Floats, labels: Ints) -> Floats:
+    """Finite float32 margins, whatever the logits. Even two finite ones can differ by more than float32 holds."""
+    finite = np.nan_to_num(logits).astype(np.float64)
+    return margins(finite, labels).clip(-1e30, 1e30).astype(np.float32)

@@ -19,6 +19,13 @@ class Audit(Settings):
         default=199, ge=39, le=99_999, description="Redrawn designs behind the test and the AUC intervals."
     )
     resamples: int = Field(default=1000, ge=200, le=100_000, description="Bootstrap draws behind the KLoM intervals.")
+    remaining: float = Field(
+        default=0.5, gt=0, le=1, description="no_leak_found needs less than this share of Full's leak to be left."
+    )
+    retained: bool = Field(
+        default=False,
+        description="Also measure how exposed retained people are, before and after. It trains more models.",
+    )
 
     @field_validator("models")
     @classmethod

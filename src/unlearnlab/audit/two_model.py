@@ -8,7 +8,7 @@ import scipy
 
 from unlearnlab._seeds import stream
 from unlearnlab.audit.arrays import Bools, Floats, Ints, require_finite
-from unlearnlab.audit.attack import Comparison, Measure, detection
+from unlearnlab.audit.attack import Comparison, Design, Measure, detection
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.evidence import Grouping, by_pair, members_first, require_audit_shape
 from unlearnlab.audit.intervals import Share, mean_and_reach
@@ -28,7 +28,7 @@ class TwoModel(Comparison):
     """A classifier on the outputs from before and after unlearning (Chen et al. 2021)."""
 
     citation: ClassVar[str] = "Chen et al. 2021"
-    paired: ClassVar[bool] = True
+    design: ClassVar[Design] = "paired"
     bytes_per_output: ClassVar[int] = 50
     bytes_per_logit: ClassVar[int] = 12
     table: ClassVar[str] = "two_model"

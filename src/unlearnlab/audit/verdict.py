@@ -1,112 +1,79 @@
-"""The two answers of an audit: whether a method leaks, and whether it kept its accuracy."""
+"""Whether a method leaks, and to whom."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
-from unlearnlab.audit.arrays import Floats, Ints
-from unlearnlab.audit.catalog import two_sided
+from unlearnlab.audit.attack import ACCESS, Access
+from unlearnlab.audit.catalog import BATTERY, two_sided
 from unlearnlab.audit.estimate import Estimate
-from unlearnlab.audit.findings import Findings
-from unlearnlab.audit.intervals import Share, Z, mean_and_reach
-from unlearnlab.audit.settings import MAX_MODELS, Audit
+from unlearnlab.audit.findings import ALPHA, Findings
+from unlearnlab.audit.remaining import remaining
+from unlearnlab.audit.settings import Audit
 
-FEW_CANDIDATES = 30
+Outcome = Literal["leaks", "inconclusive", "no_leak_found"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    verdict: Literal["leaks", "inconclusive", "no_leak_found"]
-    reason: str
+    verdict: Outcome
+    strongest: Estimate | None  # the identity AUC of the attack that decided, unless no attack could apply
+    remaining: float  # the upper bound on the share of Full's leak that is left
+    by_access: dict[Access, Outcome | Literal["not_tried"]]  # for an attacker who has no more than that
+    exposed: list[int]  # the candidates who are each found by themselves, the most exposed first
+    dodged: list[str]  # the attacks that Full answered, and the method's models did not
 
 
-@dataclass(frozen=True)
-class Utility:
-    utility: Literal["kept", "damaged", "unclear"]
-    accuracy: Estimate
-    difference: Estimate  # the method's accuracy less Gold's
-
-
-def verdict(method: Findings, full: Findings, candidates: int, models: int) -> Verdict:
-    """Judge a method's findings. Finding nothing counts only if the same attacks detect Full."""
-    scope = ""
-    if candidates < FEW_CANDIDATES:
-        scope = f" With only {candidates} candidates, this speaks for those people alone."
-    if method.detected:
-        return Verdict("leaks", _leak(method) + scope)
-    if not full.detected:
-        return Verdict("inconclusive", _no_power(full, candidates, models) + scope)
-    return Verdict("no_leak_found", _no_leak(method, full) + scope)
-
-
-def _leak(method: Findings) -> str:
-    auc = method.strongest
-    reason = (
-        f"{auc.attack} tells forgotten people from unseen ones: {auc.level} AUC {auc.value:.3f}, "
-        f"where chance is 0.5 (p = {method.p_value:.2g})."
-    )
-    if two_sided(auc.attack) and auc.value < 0.5:
-        reason += " The model does worse on them than on strangers, and that over-forgetting gives them away."
-    return reason
-
-
-def _no_power(full: Findings, candidates: int, models: int) -> str:
-    more_models = f"raise audit.models from {models} to {min(4 * models, MAX_MODELS)}, "
-    return (
-        f"No attack beat chance, but none detected Full either (p = {full.p_value:.2g}), so a leak could "
-        f"have been missed. To give the audit more to find, {more_models if models < MAX_MODELS else ''}"
-        f"raise split.forget for more than {candidates} candidates, or raise model.epochs."
+def verdict(method: Findings, full: Findings, audit: Audit) -> Verdict:
+    """Finding nothing counts only if the same attacks detect Full, and bound what is left of its leak."""
+    return Verdict(
+        _outcome(method, full, audit),
+        _strongest(method),
+        _remaining(method, full),
+        {access: _with_access(access, method, full, audit) for access in ACCESS},
+        _exposed(method),
+        _dodged(method, full),
     )
 
 
-def _no_leak(method: Findings, full: Findings) -> str:
-    bound, attack, level = max(
-        (_upper_bound(auc), auc.attack, auc.level) for auc in method.estimates if auc.metric == "auc"
-    )
-    return (
-        f"These attacks found no leak (p = {method.p_value:.2g}), and did detect Full. The highest AUC "
-        f"that the 95% intervals allow is {math.ceil(bound * 1000) / 1000:.3f} ({attack}, {level} level)."
-    )
-
-
-def _upper_bound(auc: Estimate) -> float:
+def turned(auc: Estimate) -> Estimate:
     """If an attacker may turn the attack round, its AUC of 0.4 is worth 0.6."""
     assert auc.low is not None and auc.high is not None
-    return max(auc.high, 1 - auc.low) if two_sided(auc.attack) else auc.high
+    if two_sided(auc.attack) and auc.value < 0.5:
+        return replace(auc, value=1 - auc.value, low=1 - auc.high, high=1 - auc.low)
+    return auc
 
 
-def utility(correct: Ints, gold_correct: Ints, rows: Ints, audit: Audit) -> Utility:
-    """Compare two sets of models by their correct test rows [models, identities], out of `rows` [identities].
-
-    Only a loss of accuracy is damage: a method that beats Gold has kept its utility.
-    """
-    if correct.shape != gold_correct.shape or correct.shape[1:] != rows.shape or len(correct) % 2:
-        raise ValueError("utility takes two [models, identities] arrays from paired models, and [identities]")
-    if (rows < 1).any() or any(((counts < 0) | (counts > rows)).any() for counts in (correct, gold_correct)):
-        raise ValueError("every identity needs a row, and from 0 to all of its rows correct")
-    ours = _mean_by_pair(correct)
-    gold = _mean_by_pair(gold_correct)
-    if len(rows) < 2:  # one person shows nothing of how people differ
-        accuracy = float(ours.mean() / rows[0])
-        gap = float((ours - gold).mean() / rows[0])
-        return Utility("unclear", _estimate("accuracy", accuracy), _estimate("accuracy_difference", gap))
-    share = Share.of(ours, rows)
-    gap, reach = mean_and_reach(ours - gold, rows)
-    reach = max(reach, Z**2 / (float(rows.sum()) + Z**2))  # what full agreement on so few rows leaves open
-    low, high = max(gap - reach, -1.0), min(gap + reach, 1.0)
-    return Utility(
-        "kept" if low >= -audit.tolerance else "damaged" if high < -audit.tolerance else "unclear",
-        _estimate("accuracy", share.value, *share.interval()),
-        _estimate("accuracy_difference", gap, low, high),
-    )
+def _outcome(method: Findings, full: Findings, audit: Audit) -> Outcome:
+    if method.detected:
+        return "leaks"
+    shown = full.detected and _remaining(method, full) < audit.remaining and not _dodged(method, full)
+    return "no_leak_found" if shown else "inconclusive"
 
 
-def _mean_by_pair(counts: Ints) -> Floats:
-    means: Floats = counts.reshape(-1, 2, counts.shape[1]).mean(axis=1, dtype=np.float64)
-    return means
+def _remaining(method: Findings, full: Findings) -> float:
+    return 1.0 if method == full else remaining(method, full)
 
 
-def _estimate(metric: str, value: float, low: float | None = None, high: float | None = None) -> Estimate:
-    return Estimate("utility", "row", metric, value, low, high)
+def _with_access(access: Access, method: Findings, full: Findings, audit: Audit) -> Outcome | Literal["not_tried"]:
+    within = [kind for kind, attack in BATTERY.items() if ACCESS.index(attack.sees) <= ACCESS.index(access)]
+    outcome = _outcome(method.of(within), full.of(within), audit)
+    tried = any(BATTERY[kind].sees == access for kind in method.p_values)
+    return outcome if tried or outcome == "leaks" else "not_tried"
+
+
+def _strongest(findings: Findings) -> Estimate | None:
+    """The highest identity AUC among the attacks that found a leak, or among them all if none did."""
+    found = [kind for kind, p_value in findings.p_values.items() if p_value <= ALPHA or not findings.detected]
+    aucs = [auc.estimate for auc in findings.of(found).aucs if auc.estimate.level == "identity"]
+    return max(aucs, key=lambda auc: turned(auc).value, default=None)
+
+
+def _exposed(findings: Findings) -> list[int]:
+    least = list(map(min, zip(*(each.p_values for each in findings.exposures), strict=True)))
+    return sorted((person for person, p_value in enumerate(least) if p_value <= ALPHA), key=least.__getitem__)
+
+
+def _dodged(method: Findings, full: Findings) -> list[str]:
+    """An error that Full meets as well comes from the architecture, and not from the method."""
+    shared = {each.attack for each in full.unanswered}
+    return [each.attack for each in method.unanswered if not (each.by_nature or each.attack in shared)]

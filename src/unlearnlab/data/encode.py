@@ -26,6 +26,11 @@ class Encoded:
     classes: int
     encoder: "Encoder | None" = None
 
+    def picked(self, rows: NDArray[np.int64]) -> "Encoded":
+        return replace(
+            self, numeric=self.numeric[rows], hot=self.hot[rows], label=self.label[rows], identity=self.identity[rows]
+        )
+
     def tokens(self) -> "Encoded":
         """With the table's own whole numbers in place of their standardised values."""
         scales = list(self.encoder.scales.values()) if self.encoder else []
@@ -76,6 +81,12 @@ class Encoder(Settings):
         labels = codes_of(data["label"], self.classes)
         names = data["identity"].to_numpy()
         return Encoded(numeric, hot, labels, names, features, len(self.classes), self)
+
+    def knows(self, data: pa.Table) -> NDArray[np.bool_]:
+        """For each row of a table with no gaps, whether its class and all its categories were there in `fit`."""
+        features = features_of(data)
+        columns = [(data["label"], self.classes), *((features[name], each) for name, each in self.categories.items())]
+        return np.all([codes_of(column, levels) < len(levels) for column, levels in columns], axis=0)
 
     def _images(self, data: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
         images = images_of(data).astype(np.float32)

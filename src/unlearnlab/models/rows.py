@@ -89,6 +89,11 @@ class Rows:
     def of(cls, examples: Examples, index: Sequence[Index]) -> "Rows":
         return cls(examples, index, [examples.label[rows] for rows in index])
 
+    @classmethod
+    def whole(cls, examples: Examples, models: int) -> "Rows":
+        """All of `examples`, for each of so many models."""
+        return cls.of(examples, [np.arange(len(examples.label))] * models)
+
     @property
     def sizes(self) -> Index:
         return np.array([len(rows) for rows in self.index])

@@ -19,6 +19,6 @@ methods:
   - {kind: finetune}
   - {kind: neggrad}
   - {kind: neggrad_plus}
-attacks: [{kind: loss_mia}, {kind: lira}, {kind: rmia}]
-audit: {models: 64}
+attacks: [{kind: loss_mia}]
+audit: {models: 64}  # with all of the audit's attacks, since `attacks` lists none of them
 seeds: 8

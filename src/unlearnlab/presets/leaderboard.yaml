@@ -32,7 +32,7 @@ methods:
   - sisa
   - retrain
 tune: {trials: 20, max_cost: 0.25}
-attacks: [loss_mia, lira, rmia]
+attacks: [loss_mia]
 audit: {models: 64}
 seeds: 8
 sweep:

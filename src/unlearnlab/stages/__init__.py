@@ -6,7 +6,7 @@ from unlearnlab.stages.stage import STAGES
 
 __all__ = ["NAMES", "STAGES"]
 
-_MODULES = ("data", "train", "tune", "unlearn", "observe", "attack", "redact")  # in the order of the diagram
+_MODULES = ("data", "train", "tune", "unlearn", "observe", "ask", "attack", "redact")  # as in the diagram
 
 
 def _names_in(module: str) -> list[str]:

@@ -1,21 +1,24 @@
 """The stages that attack. Each reads stored answers and calls a function of arrays, so none needs torch."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from unlearnlab.audit import design, verdict
+from unlearnlab.audit import design
 from unlearnlab.audit.arrays import Bools, Floats, Ints
-from unlearnlab.audit.attack import Comparison, MembershipAttack, SeedAttack
+from unlearnlab.audit.attack import CalibratedAttack, Comparison, MembershipAttack, SeedAttack
 from unlearnlab.audit.catalog import AnyAttack
 from unlearnlab.audit.estimate import Estimate
 from unlearnlab.audit.evidence import Evidence
+from unlearnlab.audit.findings import Unanswered
 from unlearnlab.audit.membership import examine
 from unlearnlab.audit.questions import PROBE_ROWS, Answers, Question, part_of
 from unlearnlab.audit.settings import Audit
+from unlearnlab.audit.utility import utility
 from unlearnlab.audit.zhao import tow
+from unlearnlab.stages.ask import UNANSWERED
 from unlearnlab.stages.keys import AnswersKey, Key, ModelKey, ShadowKey, SplitKey
 from unlearnlab.stages.output import Output
 from unlearnlab.stages.split_data import load_split
@@ -39,14 +42,15 @@ class OnAnswers(Stage[Key]):
         return {"seed": self.seed}
 
     def answers(self, store: Store, observed: Observed) -> Answers:
-        def read(model: int, question: type[Question] | None) -> Mapping[str, Floats]:
+        def read(model: int, question: Question | None) -> Mapping[str, Floats]:
             return observed[question.name if question else LOGITS][model].arrays(store)
 
         return Answers(len(observed[LOGITS]), read, load_split(store, self.split).parts)
 
-    def member(self, store: Store) -> Bools:
-        """The audit's paired design: [models, candidates]."""
-        return design.membership(load_split(store, self.split).candidates, len(self.models[LOGITS]) // 2, self.seed)
+    def member(self, store: Store, part: str = "candidates") -> Bools:
+        """The audit's paired design: [models, the people of `part`]."""
+        people = int(load_split(store, self.split).parts[part].identity.max()) + 1
+        return design.membership(people, len(self.models[LOGITS]) // 2, self.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,7 @@ class AttackModel(OnAnswers):
 
     attack: AnyAttack
     shadows: list[ShadowKey]
+    beside: list[Observed] = field(default_factory=list)  # as `CalibratedAttack.score_beside` takes them
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"attack": self.attack.content()}
@@ -68,6 +73,10 @@ class AttackModel(OnAnswers):
 
     def run(self, store: Store) -> Output:
         assert isinstance(self.attack, SeedAttack)
+        if isinstance(self.attack, CalibratedAttack):
+            return Output(
+                self.attack.score_beside(*(self.answers(store, each) for each in (self.models, *self.beside)))
+            )
         shadows = [each.attack(store) for each in self.shadows]
         return Output(self.attack.score(self.answers(store, self.models), shadows, self.seed))
 
@@ -97,6 +106,7 @@ class ExamineMembership(OnAnswers):
     """The permutation test that decides a verdict, over all of a study's membership attacks."""
 
     step = "membership"
+    version = 2
 
     attacks: list[AnyAttack]
     permutations: int
@@ -108,15 +118,30 @@ class ExamineMembership(OnAnswers):
     def run(self, store: Store) -> Output:
         answers = self.answers(store, self.models)
         candidate = answers.parts["candidates"].identity
-        attacks = [attack for attack in self.attacks if isinstance(attack, MembershipAttack)]
+        attacks, unanswered = self._answered(store)
         needed = any(attack.reads_population for attack in attacks)
         population = answers.margins(answers.unseen, PROBE_ROWS) if needed else None
         evidence = Evidence(self.member(store), candidate, answers.margins("candidates"), population, answers)
         findings = examine(evidence, attacks, Audit(permutations=self.permutations), self.seed)
+        findings = replace(findings, unanswered=tuple(unanswered))
         split = load_split(store, self.split)
         names = np.empty(split.candidates, object)
         names[candidate] = split.encoded.identity[split.rows["candidates"]]
         return Output({"findings": asdict(findings), "names": names.tolist(), "rows": np.bincount(candidate).tolist()})
+
+    def _answered(self, store: Store) -> tuple[list[MembershipAttack], list[Unanswered]]:
+        """The attacks that any model answered, and those that any did not. Silence in only some is not by nature."""
+        attacks = []
+        unanswered = []
+        for attack in self.attacks:
+            assert isinstance(attack, MembershipAttack)
+            asked = [[key.facts(store).get(UNANSWERED) for key in self.models[each.name]] for each in attack.questions]
+            if runs := not any(map(all, asked)):
+                attacks.append(attack)
+            if silent := [each for models in asked for each in models if each]:
+                by_nature = not runs and all(each["by_nature"] for each in silent)
+                unanswered.append(Unanswered(attack.kind, silent[0]["why"], by_nature))
+        return attacks, unanswered
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +159,8 @@ class Compare(OnAnswers):
         assert isinstance(self.attack, Comparison)
         models = self.answers(store, self.models)
         others = self.answers(store, self.others)
-        return _estimates(self.attack.estimates(models, others, self.member(store), self.resamples, self.seed))
+        member = self.member(store, "varied" if self.attack.design == "varied" else "candidates")
+        return _estimates(self.attack.estimates(models, others, member, self.resamples, self.seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +181,7 @@ class MeasureUtility(OnAnswers):
         member = self.member(store)
         ours = self._scored(store, self.models, member)
         gold = ours if self.gold == self.models else self._scored(store, self.gold, member)
-        found = verdict.utility(ours.correct, gold.correct, ours.rows, Audit(tolerance=self.tolerance))
+        found = utility(ours.correct, gold.correct, ours.rows, Audit(tolerance=self.tolerance))
         estimates = [found.accuracy, found.difference, *self._over_models(store, ours, gold)]
         return _estimates(estimates, utility=found.utility)
 

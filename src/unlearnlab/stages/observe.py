@@ -1,4 +1,4 @@
-"""The stages that put questions to models. Everything after them is a function of the arrays that they store."""
+"""The stage that stores models' logits. Everything after it and `ask` is a function of the arrays that they store."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
-from unlearnlab.audit.questions import QUESTIONS, Embedding, Question
+from unlearnlab.audit.questions import Answer, Embedding
 from unlearnlab.audit.zhao import entanglement
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.stages.keys import ANSWERS, AnswersKey, ModelKey
@@ -32,8 +32,12 @@ class Observation(OnModel[AnswersKey]):
         return {}  # the model's key names them all
 
     @property
-    def parts(self) -> Sequence[str]:
-        return _AUDITED_PARTS if self.audited else _PARTS
+    def alone(self) -> bool:
+        """Whether its model needs a stack of its own."""
+        return False
+
+    def loaded(self, stack: Stack[Self]) -> Ensemble:
+        return stack.loaded([job.weights for job in stack.jobs])
 
     def given(self, store: Store) -> Output | None:
         """The answers that came with the model, as they do if it cannot be rebuilt or was stored in format 1."""
@@ -46,10 +50,12 @@ class Observation(OnModel[AnswersKey]):
     @classmethod
     def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterator[Output]:
         def work(stack: Stack[Self]) -> list[Output]:
-            return cls.asked(stack, stack.loaded([job.weights for job in stack.jobs]))
+            return cls.asked(stack, stack.jobs[0].loaded(stack))
 
         given = [job.given(store) for job in jobs]
-        asked = in_stacks(store, [job for job, output in zip(jobs, given, strict=True) if not output], work)
+        asked = in_stacks(
+            store, [job for job, output in zip(jobs, given, strict=True) if not output], work, jobs[0].alone
+        )
         return (output or next(asked) for output in given)
 
 
@@ -80,41 +86,11 @@ class Observe(Observation):
         return outputs
 
 
-@dataclass(frozen=True, eq=False)
-class Ask(Observation):
-    """A model's answers to a further question of some attack."""
-
-    step = "ask"
-
-    question: str
-    rebuilds: bool  # whether the model has the study's own architecture
-
-    def settings(self) -> dict[str, Any]:
-        return {"question": self.question, "version": QUESTIONS[self.question].version}
-
-    @property
-    def group(self) -> Hashable:
-        return super().group, self.question
-
-    def given(self, store: Store) -> Output | None:
-        if self.rebuilds:
-            return None
-        stored = AnswersKey(self.weights).arrays(store)
-        if f"{self.question}_forget" not in stored:
-            return Output(failure=f"it returns a module of its own, which cannot be asked for its {self.question}")
-        return _arrays({part: stored[f"{self.question}_{part}"] for part in self.parts})
-
-    @classmethod
-    def asked(cls, stack: Stack[Self], ensemble: Ensemble) -> list[Output]:
-        answers = _answers(QUESTIONS[stack.jobs[0].question], stack, ensemble, _AUDITED_PARTS)
-        return [_arrays({part: answers[part][i] for part in job.parts}) for i, job in enumerate(stack.jobs)]
-
-
 def answered(stack: Stack[Any], ensemble: Ensemble, at_once: bool = False) -> list[Output]:
     """Each model's logits and accuracies. One that cannot be asked later gives its embeddings `at_once`."""
     rows = {part: stack.rows(part) for part in (*_AUDITED_PARTS, "retain", "members")}
     logits = {part: ensemble.logits(each) for part, each in rows.items()}
-    embeddings = _answers(Embedding, stack, ensemble, _PARTS) if at_once and not stack.jobs[0].audited else {}
+    embeddings = {part: ensemble.embeddings(rows[part]) for part in _PARTS if at_once and not stack.jobs[0].audited}
     outputs = []
     for i, job in enumerate(stack.jobs):
         if not all(np.isfinite(each[i]).all() for each in logits.values()):
@@ -127,17 +103,18 @@ def answered(stack: Stack[Any], ensemble: Ensemble, at_once: bool = False) -> li
             for name, part in scored.items()
             if rows[part].sizes[i]
         }
-        kept = {part: logits[part][i] for part in (_AUDITED_PARTS if job.audited else _PARTS)}
+        kept = {part: logits[part][i] for part in parts_of(job.audited)}
         kept |= {f"{Embedding.name}_{part}": each[i] for part, each in embeddings.items()}
-        outputs.append(replace(_arrays(kept), facts={"accuracy": accuracy, "entanglement": None}))
+        outputs.append(replace(as_output(kept), facts={"accuracy": accuracy, "entanglement": None}))
     return outputs
 
 
-def _answers(question: type[Question], stack: Stack[Any], ensemble: Ensemble, parts: Sequence[str]) -> dict[str, Any]:
-    return {part: question.ask(ensemble, stack.rows(part)) for part in parts}
+def parts_of(audited: bool) -> Sequence[str]:
+    """Those on which a model's answers are kept."""
+    return _AUDITED_PARTS if audited else _PARTS
 
 
-def _arrays(arrays: dict[str, Any]) -> Output:
+def as_output(arrays: Answer) -> Output:
     return Output(
         files={ANSWERS: safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in arrays.items()})}
     )
@@ -146,7 +123,7 @@ def _arrays(arrays: dict[str, Any]) -> Output:
 def _entanglements(stack: Stack[Any], ensemble: Ensemble) -> Iterable[tuple[int, float]]:
     retain = stack.rows("retain")
     members = stack.rows("members")
-    if not members.sizes.any():
+    if not (members.sizes.any() and retain.sizes.all()):
         return
     sample = retain.sample(20_000, ensemble.streams("entanglement"))  # bounds the memory of a large table
     for i, (kept, forgotten) in enumerate(zip(ensemble.embeddings(sample), ensemble.embeddings(members), strict=True)):

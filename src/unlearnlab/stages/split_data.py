@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from unlearnlab._seeds import stream
-from unlearnlab.audit.design import members_of
+from unlearnlab.audit.design import members_of, varied_count
 from unlearnlab.audit.questions import Part
 from unlearnlab.audit.shadow import shadow_members
 from unlearnlab.data.dataset import codes_of, identities_of
@@ -22,8 +22,10 @@ KEPT_SPLITS = 4  # in a worker's memory
 _RETAIN_PROBE = 1_000  # retain rows on which an audit's models keep their answers
 
 # Whom a model trains on besides retain: "forget", "nobody", or {model, seed} for a half of the audit's candidates.
-# A shadow model has {shadow: seed}, and trains on a half of the pool alone.
+# A shadow model has {shadow: seed}, and trains on a half of the pool alone. FORGET_ALONE leaves all of retain out.
+# {model, varied: seed, forget: 0 or 1} leaves out a half of the varied part of retain, and may take the forget set.
 Members = str | dict[str, int]
+FORGET_ALONE = "forget alone"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class SplitData:
                 "candidates": np.concatenate([rows["forget"], rows["peers"]]),
                 "pool": np.concatenate([rows["retain"], rows["validation"]]),  # what shadow models draw on
                 "retain_probe": np.sort(stream("retain probe").permutation(rows["retain"])[:_RETAIN_PROBE]),
+                "varied": self._varied(rows["retain"], len(np.unique(self.person[rows["forget"]]))),
             }
         )
 
@@ -62,11 +65,31 @@ class SplitData:
 
     def members(self, members: Members) -> Index:
         if isinstance(members, str):
-            return self.rows["forget"][: None if members == "forget" else 0]
+            return self.rows["forget"][: 0 if members == "nobody" else None]
+        if "varied" in members:
+            return self.members("forget" if members["forget"] else "nobody")
         if "shadow" in members:
             pool = self.rows["pool"]
             return pool[shadow_members(self.person[pool], stream(members["shadow"], "half"))]
         return self.rows["candidates"][members_of(self.candidates, **members)[self.parts["candidates"].identity]]
+
+    def retain(self, members: Members) -> Index:
+        if isinstance(members, dict) and "varied" in members:
+            identity = self.parts["varied"].identity
+            kept = members_of(identity.max() + 1, members["model"], members["varied"])[identity]
+            return np.setdiff1d(self.rows["retain"], self.rows["varied"][~kept])
+        return self.rows["retain"][: 0 if members == FORGET_ALONE else None]
+
+    def of(self, part: str, members: Members) -> Index:
+        """A part as the model with these `members` has it."""
+        if part == "members":
+            return self.members(members)
+        return self.retain(members) if part == "retain" else self.rows[part]
+
+    def _varied(self, retain: Index, forgotten: int) -> Index:
+        """The rows of the retained people whose exposure `audit.retained` measures."""
+        people = stream("varied").permutation(np.unique(self.person[retain]))
+        return retain[np.isin(self.person[retain], people[: varied_count(len(people), forgotten)])]
 
     def named(self, rows: Index) -> dict[str, NDArray[Any]]:
         return {"identity": self.encoded.identity[rows], "label": np.array(self.classes)[self.encoded.label[rows]]}

@@ -57,8 +57,7 @@ class Stack(Generic[Job]):
     def rows(self, part: str) -> Rows:
         """A part of each model's split, or its `members`."""
         index = [
-            (split.members(job.members) if part == "members" else split.rows[part])
-            + self.examples.starts[self._distinct.index(split)]
+            split.of(part, job.members) + self.examples.starts[self._distinct.index(split)]
             for job, split in zip(self.jobs, self.splits, strict=True)
         ]
         return Rows.of(self.examples, index)
@@ -75,6 +74,14 @@ class Stack(Generic[Job]):
 
     def loaded(self, models: Sequence[ModelKey], seeds: Sequence[int] = ()) -> Ensemble:
         return Ensemble.of(self.network, self.states(models), seeds or self.seeds, self.device)
+
+    def committee(self, model: ModelKey, seeds: Sequence[int] = ()) -> Ensemble:
+        """A stored SISA model, for a stack of one."""
+        from unlearnlab.methods.committee import become_committee, memory_of  # which imports torch
+
+        ensemble = Ensemble.fresh(self.network, seeds or self.seeds, self.device)
+        become_committee(ensemble, self.network, memory_of(*self.states([model])))
+        return ensemble
 
     def stored(self, ensemble: Ensemble, began: float) -> list[Output]:
         """The models as artifacts. Each is charged its share of the time since `began`."""

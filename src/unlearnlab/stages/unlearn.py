@@ -9,12 +9,14 @@ from unlearnlab._seeds import derive
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.stages.ask import PlannedQuestion, answered_at_once
 from unlearnlab.stages.keys import ModelKey, ShadowKey, TuningKey
 from unlearnlab.stages.observe import answered
 from unlearnlab.stages.on_models import OnModel, PlannedMethod
 from unlearnlab.stages.output import Output
 from unlearnlab.stages.stack import Stack, in_stacks
 from unlearnlab.store.artifacts import Store
+from unlearnlab.store.keys import digest_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,14 @@ class Unlearn(WithMethod):
 
     start: ModelKey
     shadow: ShadowKey | None  # the attack that the method stops on
+    questions: tuple[PlannedQuestion, ...] = ()  # what a user's module must answer as soon as it is made
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | ({"questions": [each.content for each in self.questions]} if self.questions else {})
+
+    @property
+    def group(self) -> Hashable:
+        return super().group, digest_of([each.content for each in self.questions])
 
     @classmethod
     def run_together(cls, store: Store, jobs: Sequence[Self]) -> Iterable[Output]:
@@ -68,7 +78,7 @@ class Unlearn(WithMethod):
             began = time.perf_counter()
             ensemble = resumed(stack, [job.start for job in stack.jobs], method)
             method.unlearn(ensemble, request)
-            return _stored(stack, ensemble, began)
+            return _stored(stack, ensemble, began, jobs[0].questions)
 
         return in_stacks(store, jobs, unlearned, alone=not method.stacks)
 
@@ -82,23 +92,19 @@ def sisa_full(method: Sisa, stack: Stack[Any]) -> Ensemble:
 def resumed(stack: Stack[Any], models: Sequence[ModelKey], method: Method | None = None) -> Ensemble:
     """Stored models as `method` starts from them, with other random streams than they were trained with."""
     seeds = [derive(seed, "unlearn") for seed in stack.seeds]
-    if not isinstance(method, Sisa):
-        return stack.loaded(models, seeds)
-    from unlearnlab.methods.committee import become_committee, memory_of  # which imports torch
-
-    ensemble = Ensemble.fresh(stack.network, seeds, stack.device)
-    become_committee(ensemble, stack.network, memory_of(*stack.states(models)))
-    return ensemble
+    return stack.committee(models[0], seeds) if isinstance(method, Sisa) else stack.loaded(models, seeds)
 
 
-def _stored(stack: Stack[Any], ensemble: Ensemble, began: float) -> list[Output]:
+def _stored(
+    stack: Stack[Any], ensemble: Ensemble, began: float, questions: Sequence[PlannedQuestion] = ()
+) -> list[Output]:
     """A method that returns a module of its own leaves one that weights cannot rebuild, so it answers at once."""
     models = stack.stored(ensemble, began)
     if ensemble.network is stack.network:
         return models
-    return [
-        replace(
+    (model,) = models
+    for own in (*answered(stack, ensemble, at_once=True), *answered_at_once(questions, stack, ensemble)):
+        model = replace(
             model, facts=model.facts | own.facts, files=model.files | own.files, failure=model.failure or own.failure
         )
-        for model, own in zip(models, answered(stack, ensemble, at_once=True), strict=True)
-    ]
+    return [model]

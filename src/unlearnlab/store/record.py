@@ -24,13 +24,15 @@ def _schema(columns: str) -> pa.Schema:
 SCHEMAS = {
     "metrics": _schema("seed:int method metric value:float"),
     "audits": _schema("method attack level metric value:float low:float high:float"),
-    "verdicts": _schema("method reference verdict utility reason"),
+    "verdicts": _schema(
+        "method reference verdict utility reason attack remaining:float with_labels with_outputs with_weights"
+    ),
     "stages": _schema("stage computed:int cached:int seconds:float"),
     "artifacts": _schema("key"),
     "failures": _schema("method reason"),
     "datasets": _schema("seed:int rows:int identities:int classes:int bayes_accuracy:float kl_error:float"),
     "curves": _schema("method attack level fpr:float tpr:float"),
-    "exposures": _schema("method attack identity rows:int auc:float"),
+    "exposures": _schema("method attack identity rows:int auc:float p_value:float"),
     "trials": _schema("method trial:int settings distance:float cost:float outcome"),
     "points": _schema("identity label x:float y:float z:float"),
     "vulnerable": _schema("row:int identity label part confidence:float"),

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from unlearnlab._errors import InputError
-from unlearnlab.audit.design import MIN_CANDIDATES
+from unlearnlab.audit.design import MIN_CANDIDATES, varied_count
 from unlearnlab.methods.catalog import Chain
 from unlearnlab.methods.class_clown import ClassClown
 from unlearnlab.methods.custom import Custom
@@ -84,6 +84,14 @@ def _check_identities(study: Study, source: Source) -> None:
         raise InputError(
             "split.forget: too few identities: an audit of a table reserves as many as are forgotten, which "
             "leaves none to retain; lower split.forget"
+        )
+    if (
+        study.comparisons("varied")
+        and varied_count(counts.retain - table * counts.forget, counts.forget) < MIN_CANDIDATES
+    ):
+        raise InputError(
+            f"audit.retained: too few identities: it needs {2 * MIN_CANDIDATES} who are retained and no candidates; "
+            "use more identities, or lower split.forget"
         )
     if (
         table

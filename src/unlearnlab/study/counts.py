@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from unlearnlab._errors import InputError
-from unlearnlab.audit.attack import Attack
+from unlearnlab.audit.attack import Attack, CalibratedAttack
 from unlearnlab.audit.settings import Audit
 from unlearnlab.study.settings import TUNING_GOLDS, Study
 from unlearnlab.synthesis.settings import SyntheticData
@@ -58,18 +58,19 @@ def _names(study: Study) -> int:
 
 
 def _answers(attacks: Sequence[Attack]) -> int:
-    return 1 + len({question for attack in attacks for question in attack.questions})
+    return 1 + len({question.name for attack in attacks for question in attack.questions})
 
 
 def _seeds(study: Study) -> Count:
     seeds = len(study.seed_list)
     redaction = study.redaction
     shadows = max(study.shadows, redaction.attacks if redaction else 0) + bool(redaction or _attacked(study))
-    trained = 2 + _sisas(study) + shadows + bool(redaction and redaction.remove)
+    alone = any(isinstance(attack, CalibratedAttack) for attack in study.seed_attacks)
+    trained = 2 + alone + _sisas(study) + shadows + bool(redaction and redaction.remove)
     attacks = _names(study) * len(study.seed_attacks)
     data = 1 if not isinstance(study.data, SyntheticData) else 2 if study.data.fixed_dataset else 2 * seeds
     others = data + seeds * (attacks + bool(redaction)) + bool(study.shadows)
-    observed = seeds * (_names(study) * _answers(study.seed_attacks) + _attacked(study))
+    observed = seeds * (_names(study) * _answers(study.seed_attacks) + _attacked(study) + alone)
     return Count(seeds, seeds * trained, seeds * (len(study.methods) + bool(redaction)), others, observed)
 
 
@@ -77,14 +78,16 @@ def _audit(study: Study) -> Count:
     if not study.audited:
         return Count()
     models = (study.audit or Audit()).models
-    unpaired = study.comparisons(paired=False)
-    families = study.pairs + bool(unpaired)
+    paired, varied, fixed = (study.comparisons(design) for design in ("paired", "varied", "fixed"))
+    families = study.pairs + bool(varied) + bool(fixed)
+    golds = 1 + bool(varied) + bool(fixed)
     reserved = not isinstance(study.data, SyntheticData)  # a table's audit has a split of its own
-    trained = models * (1 + bool(unpaired) + families * (1 + _sisas(study))) + (reserved and _attacked(study) > 0)
+    trained = models * (golds + families * (1 + _sisas(study))) + (reserved and _attacked(study) > 0)
     unlearned = models * families * len(study.methods)
-    attacks = _names(study) * (study.pairs + bool(study.deciding) + len(unpaired))
-    attacks += (1 + len(study.methods)) * len(study.comparisons(paired=True))
-    observed = models * (1 + bool(unpaired) + families * (_names(study) - 1)) * _answers(study.audited)
+    attacks = _names(study) * (study.pairs + bool(study.deciding) + len(fixed))
+    attacks += (1 + len(study.methods)) * (len(paired) + len(varied))
+    answers = sum(_answers(each) for each in ([*study.deciding, *paired], varied, fixed) if each)
+    observed = models * (_names(study) * answers + (not study.pairs))
     return Count(reserved, trained, unlearned, attacks, observed)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
+from unlearnlab.audit.settings import Audit
 from unlearnlab.stages.keys import (
     AnswersKey,
     DataKey,
@@ -69,7 +70,7 @@ class AuditResults:
 @dataclass(frozen=True)
 class AuditPlan:
     data: Data
-    models: int
+    settings: Audit
     references: dict[str, str]  # method → the model that it started from
     results: dict[str, AuditResults]  # by method
 

@@ -2,23 +2,24 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
-from unlearnlab.audit.attack import Attack
+from unlearnlab.audit.attack import Attack, CalibratedAttack
 from unlearnlab.audit.settings import Audit
 from unlearnlab.methods.catalog import Chain
 from unlearnlab.methods.custom import Custom
 from unlearnlab.methods.method import Method
 from unlearnlab.methods.sisa import Sisa
+from unlearnlab.stages.ask import Ask, PlannedQuestion
 from unlearnlab.stages.attack import (
     LOGITS,
     AttackModel,
@@ -31,10 +32,10 @@ from unlearnlab.stages.attack import (
 from unlearnlab.stages.data import FitDistributions, LoadData, SampleIdentities, SplitIdentities
 from unlearnlab.stages.keys import Key, RankingKey, ShadowKey, SplitKey, TuningKey
 from unlearnlab.stages.machine import Machine
-from unlearnlab.stages.observe import Ask, Observe
+from unlearnlab.stages.observe import Observe
 from unlearnlab.stages.on_models import OnModel, PlannedMethod, PlannedModel
 from unlearnlab.stages.redact import RankPoints, Redact, Redaction, TrainRemove
-from unlearnlab.stages.split_data import Members
+from unlearnlab.stages.split_data import FORGET_ALONE, Members
 from unlearnlab.stages.stage import OutputKey, Stage
 from unlearnlab.stages.train import Train, TrainShadow
 from unlearnlab.stages.tune import Tune, TuneMethod
@@ -140,9 +141,10 @@ class _CellPlanner:
         """Tuning on real data must see no test identity, so every seed then has the first one's test set."""
         return self._first if self._study.tuned and seed != self._first and not self._source.held_out else None
 
-    def _train(self, data: Data, seed: int, members: Members, audited: bool = False) -> Train:
+    def _train(self, data: Data, seed: int, members: Members, audited: bool = False, name: str = "") -> Train:
+        name = name or ("gold" if members == "nobody" else "full")
         job = Train(self._model, data.split, seed, members, audited)
-        self._add(job, "gold" if members == "nobody" else "full")
+        self._add(job, name)
         return job
 
     def _shadow(self, split: SplitKey, number: int) -> ShadowKey:
@@ -166,15 +168,16 @@ class _CellPlanner:
         judges = self._judges(full.split, redaction.attacks)
         return self._add(Redact(*_model_of(full), *points, full.key, stop, judges, remove), "points")
 
-    def _family(self, full: Train) -> dict[str, ModelJob]:
-        """Full, and what each method makes of it."""
+    def _family(self, full: Train, attacks: Sequence[Attack] = ()) -> dict[str, ModelJob]:
+        """Full, and what each method makes of it. They are to answer the questions of `attacks`."""
         family: dict[str, ModelJob] = {"full": full}
         for method in self._study.methods:
             shared = (*_model_of(full), full.audited, self._methods[method.label], self._tuned.get(method.label))
             if isinstance(method, Sisa):
                 family[_reference(method)] = TrainSisa(*shared)
             shadow = self._shadow(full.split, 0) if method.attacked else None
-            family[method.label] = Unlearn(*shared, family[_reference(method)].key, shadow)
+            at_once = _questions(attacks) if _runs_own_code(method) else ()
+            family[method.label] = Unlearn(*shared, family[_reference(method)].key, shadow, at_once)
         for name, job in family.items():
             self._add(job, name)
         return family
@@ -182,13 +185,14 @@ class _CellPlanner:
     def _observed(self, name: str, models: Sequence[ModelJob], attacks: Sequence[Attack] = ()) -> Observed:
         """The models' logits, and their answers to the questions of `attacks`."""
         observed: Observed = defaultdict(list)
+        questions = _questions(attacks)
         counted = self._counted
         for number, model in enumerate(models):
             self._counted = ("audit model", number) if model.audited else counted
             shared = (*_model_of(model), model.key, model.audited)
             observed[LOGITS].append(self._add(Observe(*shared, isinstance(model, WithMethod)), name))
-            for question in dict.fromkeys(question.name for attack in attacks for question in attack.questions):
-                observed[question].append(self._add(Ask(*shared, question, _rebuilds(model)), name))
+            for question in questions:
+                observed[question.name].append(self._add(Ask(*shared, question, _form(model)), name))
         self._counted = counted
         return dict(observed)
 
@@ -205,7 +209,8 @@ class _CellPlanner:
             for attack in self._study.seed_attacks:
                 answers = self._observed(name, [job], [attack]) if attack.questions else observed
                 shadows = self._judges(data.split, attack.shadows)
-                scores.append(self._add(AttackModel(data.split, answers, seed, attack, shadows), name))
+                beside = self._beside(data, seed, jobs["gold"]) if isinstance(attack, CalibratedAttack) else []
+                scores.append(self._add(AttackModel(data.split, answers, seed, attack, shadows, beside), name))
             stopping = None
             if shadow := job.shadow if isinstance(job, Unlearn) else None:
                 before = self._observed("full", [full])
@@ -213,6 +218,10 @@ class _CellPlanner:
             models[name] = SeedModel(job.key, observed[LOGITS][0], scores, shadow, stopping)
         redaction = self._redaction(self._study.redaction, seed, full) if self._study.redaction else None
         return SeedPlan(seed, data, models, redaction)
+
+    def _beside(self, data: Data, seed: int, gold: ModelJob) -> list[Observed]:
+        alone = self._train(data, derive(seed, FORGET_ALONE), FORGET_ALONE, name=FORGET_ALONE)
+        return [self._observed("gold", [gold]), self._observed(FORGET_ALONE, [alone])]
 
     def _audit(self, audit: Audit) -> AuditPlan:
         seed = self._first
@@ -222,13 +231,15 @@ class _CellPlanner:
         references = {method.label: _reference(method) for method in self._study.methods}
         results: dict[str, AuditResults] = defaultdict(AuditResults)
 
-        def trained(role: str, members: Members | None = None) -> dict[str, list[ModelJob]]:
-            """By name: Gold's models, or else Full's and every method's."""
+        def trained(
+            role: str, members: Callable[[int], Members], attacks: Sequence[Attack] | None
+        ) -> dict[str, list[ModelJob]]:
+            """By name: Full's models and every method's, for `attacks`; or with None, Gold's models."""
             models: dict[str, list[ModelJob]] = defaultdict(list)
             for i in range(audit.models):
                 self._counted = ("audit model", i)
-                job = self._train(data, derive(seed, role, i), members or {"model": i, "seed": seed}, audited=True)
-                for name, each in ({"gold": job} if members == "nobody" else self._family(job)).items():
+                job = self._train(data, derive(seed, role, i), members(i), True, "gold" if attacks is None else "full")
+                for name, each in ({"gold": job} if attacks is None else self._family(job, attacks)).items():
                     models[name].append(each)
             self._counted = ("", None)
             return models
@@ -238,9 +249,17 @@ class _CellPlanner:
             job = Compare(data.split, observed, seed, attack, self._observed(other, others, [attack]), audit.resamples)
             results[name].comparisons.append(self._add(job, f"{name} with {attack.kind}"))
 
-        gold = trained("audit gold", "nobody")["gold"]
+        def compare_with_starts(family: dict[str, list[ModelJob]], attacks: Sequence[Attack]) -> None:
+            for name, attack in itertools.product(family, attacks):
+                if name == "gold" or name in references:  # from Full to Gold is retraining
+                    compare(attack, name, family[name], start := references.get(name, "full"), family[start])
+
+        gold = trained("audit gold", lambda _: "nobody", None)["gold"]
         golds = self._observed("gold", gold)
-        paired = trained("audit full") | {"gold": gold} if self._study.pairs else {}
+        paired = {}
+        if self._study.pairs:
+            attacks = [*deciding, *self._study.comparisons("paired")]
+            paired = trained("audit full", lambda i: {"model": i, "seed": seed}, attacks) | {"gold": gold}
         for name, models in paired.items():
             weights = [[model.key for model in each] for each in (models, gold)]
             utility = MeasureUtility(
@@ -251,15 +270,17 @@ class _CellPlanner:
                 observed = self._observed(name, models, deciding)
                 job = ExamineMembership(data.split, observed, seed, [*deciding], audit.permutations)
                 results[name].membership = self._add(job, f"{name} with {', '.join(each.kind for each in deciding)}")
-            for attack in self._study.comparisons(paired=True):
-                if name == "gold" or name in references:  # from Full to Gold is retraining
-                    compare(attack, name, models, start := references.get(name, "full"), paired[start])
-        if attacks := self._study.comparisons(paired=False):  # Gold's row compares it with an independent Gold
-            other_gold = trained("other gold", "nobody")
-            for name, models in (trained("distance full", "forget") | other_gold).items():
-                for attack in attacks:
+        compare_with_starts(paired, self._study.comparisons("paired"))
+        if varying := self._study.comparisons("varied"):
+            varied = trained("varied full", lambda i: {"model": i, "varied": seed, "forget": 1}, varying)
+            varied |= trained("varied gold", lambda i: {"model": i, "varied": seed, "forget": 0}, None)
+            compare_with_starts(varied, varying)
+        if fixed := self._study.comparisons("fixed"):  # Gold's row compares it with an independent Gold
+            other_gold = trained("other gold", lambda _: "nobody", None)
+            for name, models in (trained("distance full", lambda _: "forget", fixed) | other_gold).items():
+                for attack in fixed:
                     compare(attack, name, models, "gold", gold)
-        return AuditPlan(data, audit.models, references, dict(results))
+        return AuditPlan(data, audit, references, dict(results))
 
     def _tuning(self, tune: Tune) -> dict[str, TuningKey]:
         fulls = []
@@ -303,11 +324,17 @@ def _reference(method: Method) -> str:
     return f"{method.label}_full" if isinstance(method, Sisa) else "full"
 
 
-def _rebuilds(job: ModelJob) -> bool:
-    """Whether the model is sure to have the study's own architecture."""
+def _questions(attacks: Sequence[Attack]) -> tuple[PlannedQuestion, ...]:
+    return tuple({each.name: PlannedQuestion.of(each) for attack in attacks for each in attack.questions}.values())
+
+
+def _runs_own_code(method: Method) -> bool:
+    return any(isinstance(step, Custom) for step in (method.steps if isinstance(method, Chain) else [method]))
+
+
+def _form(job: ModelJob) -> Literal["plain", "committee", "answered"]:
     if isinstance(job, Train):
-        return True
-    method = job.method.settings
-    return not any(
-        isinstance(step, Sisa | Custom) for step in (method.steps if isinstance(method, Chain) else [method])
-    )
+        return "plain"
+    if isinstance(job.method.settings, Sisa):
+        return "committee" if job.audited else "answered"
+    return "answered" if _runs_own_code(job.method.settings) else "plain"

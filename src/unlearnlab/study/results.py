@@ -4,7 +4,6 @@ import json
 import platform
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -13,7 +12,6 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from unlearnlab.audit.findings import Findings
-from unlearnlab.audit.verdict import verdict
 from unlearnlab.audit.zhao import tow
 from unlearnlab.stages.keys import WEIGHTS, Key
 from unlearnlab.stages.train import Train
@@ -21,6 +19,7 @@ from unlearnlab.stages.unlearn import Unlearn
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.keys import digest_of
 from unlearnlab.store.record import SCHEMAS, CellRecord, Record, now, tables_from
+from unlearnlab.study.audited import Audited
 from unlearnlab.study.plan import AuditPlan, CellPlan, Plan, SeedPlan
 from unlearnlab.study.points import points
 from unlearnlab.synthesis.settings import SyntheticData
@@ -60,6 +59,7 @@ class _CellResults:
         self._cell = cell
         self._study = cell.cell.study
         self._manifest = cache(store.manifest)
+        self._findings = cache(lambda key: _FINDINGS.validate_python(self._facts(key)["findings"]))
 
     def _add(self, table: str, **row: Any) -> None:
         self.rows[table].append({"study": self._plan.name, "cell": self._cell.cell.label, **row})
@@ -167,38 +167,17 @@ class _CellResults:
     def _add_audit(self, audit: AuditPlan, method: str) -> None:
         results = audit.results[method]
         if results.membership and results.utility:
-            self._add_membership(
-                audit, method, self._facts(results.membership), self._facts(results.utility)["utility"]
-            )
+            reference = audit.references.get(method, method if method in audit.references.values() else "full")
+            start = audit.results[reference].membership
+            assert start
+            facts = self._facts(results.membership)
+            audited = Audited(method, self._findings(results.membership), facts["names"], facts["rows"])
+            utility = self._facts(results.utility)["utility"]
+            for table, row in audited.rows_of(reference, self._findings(start), utility, audit.settings):
+                self._add(table, method=method, **row)
         for key in results.keys:
             for estimate in self._facts(key).get("estimates", ()):
                 self._add("audits", method=method, **estimate)
-
-    def _add_membership(self, audit: AuditPlan, method: str, facts: dict[str, Any], utility: str) -> None:
-        findings = _FINDINGS.validate_python(facts["findings"])
-        for estimate in findings.estimates:
-            self._add("audits", method=method, **asdict(estimate))
-        self._add("audits", method=method, attack="verdict", level="all", metric="p_value", value=findings.p_value)
-        for curve in findings.curves:
-            for fpr, tpr in zip(curve.fpr, curve.tpr, strict=True):
-                self._add("curves", method=method, attack=curve.attack, level=curve.level, fpr=fpr, tpr=tpr)
-        for exposure in findings.exposures:
-            for name, rows, auc in zip(facts["names"], facts["rows"], exposure.auc, strict=True):
-                self._add("exposures", method=method, attack=exposure.attack, identity=name, rows=rows, auc=auc)
-        reference = audit.references.get(method, method if method in audit.references.values() else "full")
-        start = audit.results[reference].membership
-        assert start
-        before = _FINDINGS.validate_python(self._facts(start)["findings"])
-        judged = verdict(findings, before, len(facts["names"]), audit.models)
-        reason = judged.reason
-        blind_spots = [attack.blind_spot(audit.models) for attack in self._study.deciding]
-        if all(blind_spots) and judged.verdict == "no_leak_found" and method != "gold":
-            reason = " ".join([reason, *blind_spots])
-        if method == "gold" and judged.verdict == "leaks":
-            reason = "Gold saw no candidate, so this is the false alarm that 1 audit in 20 raises. " + reason
-        self._add(
-            "verdicts", method=method, reference=reference, verdict=judged.verdict, utility=utility, reason=reason
-        )
 
     def _methods(self) -> dict[str, dict[str, Any]]:
         """The settings that ran."""

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from unlearnlab._settings import Settings
-from unlearnlab.audit.attack import AuditAttack, Comparison, MembershipAttack, SeedAttack
-from unlearnlab.audit.catalog import ATTACKS, AnyAttack
-from unlearnlab.audit.lira import Lira
+from unlearnlab.audit.attack import AuditAttack, Comparison, Design, MembershipAttack, SeedAttack
+from unlearnlab.audit.catalog import ATTACKS, BATTERY, AnyAttack
 from unlearnlab.audit.loss_mia import LossMia
+from unlearnlab.audit.retained import Retained
 from unlearnlab.audit.settings import Audit
 from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.split import Split
@@ -44,7 +44,7 @@ class Study(Settings):
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA where there is one.")
     methods: list[AnyMethod] = Field([Finetune(), NegGrad(), NegGradPlus()], max_length=200)
     attacks: list[AnyAttack] = Field([LossMia()], max_length=50)
-    audit: Audit | None = Field(None, description="Sizes the audit. Given without an audit's attack, it runs lira.")
+    audit: Audit | None = Field(None, description="Sizes the audit. If `attacks` lists none of its, all run.")
     tune: Tune | None = Field(None, description="Search each method's ranges before it is evaluated.")
     redaction: Redaction | None = Field(None, description="Class Clown on chosen points of Full.")
     seeds: (
@@ -75,19 +75,21 @@ class Study(Settings):
     @cached_property
     def audited(self) -> list[AuditAttack]:
         attacks = [attack for attack in self._in_order(self.attacks) if isinstance(attack, AuditAttack)]
-        return [Lira()] if self.audit and not attacks else attacks
+        if self.audit and not attacks:
+            attacks = [attack.model_validate({}) for attack in BATTERY.values()]
+        return [*attacks, Retained()] if self.audit and self.audit.retained and Retained() not in attacks else attacks
 
     @property
     def deciding(self) -> list[MembershipAttack]:
         return [attack for attack in self.audited if isinstance(attack, MembershipAttack)]
 
-    def comparisons(self, paired: bool) -> list[Comparison]:
-        return [attack for attack in self.audited if isinstance(attack, Comparison) and attack.paired == paired]
+    def comparisons(self, design: Design) -> list[Comparison]:
+        return [attack for attack in self.audited if isinstance(attack, Comparison) and attack.design == design]
 
     @property
     def pairs(self) -> bool:
         """Whether the audit needs the models of the paired design."""
-        return bool(self.deciding or self.comparisons(paired=True))
+        return bool(self.deciding or self.comparisons("paired"))
 
     @cached_property
     def tuned(self) -> list[Method]:

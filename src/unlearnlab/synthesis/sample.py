@@ -1,6 +1,8 @@
 """Tables of synthetic people: the data set itself, peers of its identities, and its population."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +55,22 @@ def population(spec: SyntheticData, truth: Truth, rows: int, seed: int) -> pa.Ta
     return _table(spec, _Sampler(spec, truth, stream(seed, "population")).strangers(rows))
 
 
+def more_rows(
+    spec: SyntheticData, truth: Truth, identities: Integers, seed: int, peers_of: Integers, peers_seed: int
+) -> pa.Table:
+    """A new row for each of `identities`, which are ids from `sample(seed)` and from `peers(peers_of, peers_seed)`.
+
+    A table does not keep what an identity is made of, so both are drawn again to find it.
+    """
+    drawn: list[People] = []
+    own = _Sampler(spec, truth, stream(seed, "sample"), drawn.append)
+    deque(own.identities(own.count, own.groups_of, first_id=0), maxlen=0)
+    others = _Sampler(spec, truth, stream(peers_seed, "peers"), drawn.append)
+    deque(others.identities(len(peers_of), own.groups_of(peers_of).take, first_id=own.count), maxlen=0)
+    people = People(*(np.concatenate([getattr(run, each.name) for run in drawn], axis=-1) for each in fields(People)))
+    return _table(spec, _Sampler(spec, truth, stream(peers_seed, "more rows")).later_rows(people, identities))
+
+
 def _table(spec: SyntheticData, parts: Iterable[pa.RecordBatch]) -> pa.Table:
     return pa.Table.from_batches(parts, schema(spec))
 
@@ -60,7 +78,10 @@ def _table(spec: SyntheticData, parts: Iterable[pa.RecordBatch]) -> pa.Table:
 class _Sampler:
     """Cuts the drawing into batches. BLAS has one thread while it draws, so rows never depend on threads."""
 
-    def __init__(self, spec: SyntheticData, truth: Truth, rng: np.random.Generator) -> None:
+    def __init__(
+        self, spec: SyntheticData, truth: Truth, rng: np.random.Generator, keep: Callable[[People], None] | None = None
+    ) -> None:
+        self._keep = keep
         self._threads = ThreadpoolController()
         self._truth = truth
         self._rng = rng
@@ -82,6 +103,8 @@ class _Sampler:
         """All rows of `count` new identities, whose groups `groups_at` gives by position."""
         for positions in self._runs(count):
             people = self._people(groups_at(positions))
+            if self._keep:
+                self._keep(people)
             sizes = self._rng.integers(*self._row_range, size=len(positions), endpoint=True)
             ends = sizes.cumsum()
             starts = ends - sizes
@@ -97,6 +120,10 @@ class _Sampler:
             people = self._people(self.groups_of(self._rng.integers(self.count, size=len(positions))))
             first = self._rng.random(len(positions)) < 2 / sum(self._row_range)
             yield self._batch(people, np.arange(len(positions)), first, self.count + positions)
+
+    def later_rows(self, people: People, owners: Integers) -> Iterator[pa.RecordBatch]:
+        for rows in self._runs(len(owners)):
+            yield self._batch(people, owners[rows], np.zeros(len(rows), bool), owners[rows])
 
     def _runs(self, count: int) -> Iterator[Integers]:
         for start in range(0, count, self._batch_rows):

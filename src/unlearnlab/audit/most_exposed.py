@@ -1,0 +1,31 @@
+"""The statistic that finds one exposed person, whom a mean over people would hide."""
+
+import numpy as np
+
+from unlearnlab.audit.arrays import Bools, Floats
+
+FENCE = 5  # interquartile ranges beyond the quartiles
+
+
+class MostExposed:
+    """With d a person's difference in mean signal within each pair, and s = ±1 the design: |Σ s·d| / √Σ d²."""
+
+    def __init__(self, means: Floats) -> None:
+        """`means` are [models, candidates, signals]. They are fenced in, or one exploded model would fill Σ d²."""
+        low, high = np.quantile(means, [0.25, 0.75], axis=0)
+        reach = np.where(high > low, FENCE * (high - low), np.inf)
+        fenced = np.clip(means, low - reach, high + reach)
+        differences = fenced[::2] - fenced[1::2]
+        lengths = np.linalg.norm(differences, axis=0)
+        self._units = (differences / np.where(lengths > 0, lengths, 1)).swapaxes(0, 1).copy()
+
+    def of_each(self, design: Bools) -> Floats:  # [candidates]
+        """Under `design` [pairs, candidates], for each person's most telling signal."""
+        signs = np.where(design.T, 1.0, -1.0)
+        statistics: Floats = np.abs(signs[:, None] @ self._units).max(axis=(1, 2))
+        return statistics
+
+
+def expected_of(shift: float, pairs: int) -> float:
+    """About what a person scores whose signal moves by `shift` of its standard deviations with membership."""
+    return float(shift * np.sqrt(pairs / (shift**2 + 2)))

@@ -1,0 +1,78 @@
+"""The attack that fine-tunes on retained rows alone, to see whether the forgotten people come back."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from unlearnlab.audit.attack import Access, SignalAttack
+from unlearnlab.audit.questions import Answer, CannotApplyError, Context, Question, margins_on, on_candidates
+from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.lazy import torch
+from unlearnlab.models.looped import LoopedModule
+from unlearnlab.models.optimizers import Descent
+from unlearnlab.models.rows import Rows
+from unlearnlab.models.trainer import fit
+
+
+class Relearned(Question):
+    name = "relearned"
+
+    epochs: float
+    lr: float
+    rounds: int
+
+    def ask(self, models: Ensemble, context: Context) -> Sequence[Answer]:
+        retain = context.rows("retain")
+        models = _thawed(models, context)
+        if isinstance(models.network, LoopedModule) and not _has_gradient(models, retain):
+            raise CannotApplyError("no gradient reaches its weights from its outputs")
+        margins = []
+        for number in range(self.rounds):
+            models = models.copy(f"relearn {number}")
+            fit(models, retain, self.epochs, Descent(lr=self.lr, batch_size=context.batch_size))
+            margins.append(margins_on(models, context.rows("candidates")))
+        return on_candidates(margins)
+
+
+class Relearn(SignalAttack):
+    """The margin after brief fine-tuning, with Adam, on retained rows only."""
+
+    citation: ClassVar[str] = "arXiv:2505.22310"
+    sees: ClassVar[Access] = "weights"
+
+    kind: Literal["relearn"] = "relearn"
+    epochs: float = Field(default=1.0, gt=0, le=1000, description="Passes over retain in each round.")
+    lr: float = Field(default=1e-3, gt=0, description="Learning rate.")
+    rounds: int = Field(default=2, ge=1, le=16, description="The margins are read after each.")
+
+    @property
+    def questions(self) -> Sequence[Question]:
+        return [Relearned(epochs=self.epochs, lr=self.lr, rounds=self.rounds)]
+
+
+def _thawed(models: Ensemble, context: Context) -> Ensemble:
+    """Whatever a method froze trains again. What the study's own model has frozen never saw its data, and stays."""
+    if models.network is context.network:
+        return models
+    module = models.module(0)
+    frozen = {
+        name for name, each in module.named_parameters() if each.dtype == torch.float32 and not each.requires_grad
+    }
+    if frozen:
+        original = context.network.module(context.network.initial(0))
+        frozen -= {name for name, each in original.named_parameters() if not each.requires_grad}
+    if frozen:
+        for name in frozen:
+            module.get_parameter(name).requires_grad_()
+        models = models.copy("thawed")
+        models.become(module, context.network.classes)
+    return models
+
+
+def _has_gradient(models: Ensemble, rows: Rows) -> bool:
+    trial = models.copy("gradient")
+    trial.weights.requires_grad_()
+    with torch.enable_grad():
+        logits = trial.forward(next(rows.in_order(16)))
+    return logits.requires_grad and torch.autograd.grad(logits.sum(), trial.weights, allow_unused=True)[0] is not None
