@@ -1,11 +1,11 @@
 """The attack that sees predicted labels and nothing else (Choquette-Choo et al. 2021)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from unlearnlab.audit.arrays import Bools
+from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.attack import Access, SignalAttack
 from unlearnlab.audit.perturbing import Copies, Perturbed, Sizes
 from unlearnlab.audit.questions import Answer, Context, Question, on_candidates
@@ -17,12 +17,13 @@ class LabelsKept(Perturbed):
     name = "labels_kept"
 
     def ask(self, models: Ensemble, context: Context) -> Sequence[Answer]:
-        def correct(rows: Rows) -> Bools:  # [models, rows]
-            hits: Bools = np.stack(models.logits(rows)).argmax(axis=2) == np.stack(rows.labels)
-            return hits
+        def kept(copies: Iterable[Rows]) -> Floats:  # [models, rows]
+            hits = [np.stack(models.logits(rows)).argmax(axis=2) == np.stack(rows.labels) for rows in copies]
+            shares: Floats = np.mean(hits, axis=0)
+            return shares
 
-        kept = [sum(map(correct, self.perturbed(context, size))) / np.float32(self.copies) for size in self.sizes]
-        return on_candidates([correct(context.rows("candidates")).astype(np.float32), *map(np.asarray, kept)])
+        perturbed = [kept(self.perturbed(context, size)) for size in self.sizes]
+        return on_candidates([kept([context.rows("candidates")]), *perturbed])
 
 
 class LabelOnly(SignalAttack):
