@@ -86,7 +86,7 @@ class Encoder(Settings):
         """For each row of a table with no gaps, whether its class and all its categories were there in `fit`."""
         features = features_of(data)
         columns = [(data["label"], self.classes), *((features[name], each) for name, each in self.categories.items())]
-        return np.stack([codes_of(column, levels) < len(levels) for column, levels in columns]).all(axis=0)
+        return np.asarray(np.all([codes_of(column, levels) < len(levels) for column, levels in columns], axis=0))
 
     def _images(self, data: pa.Table) -> tuple[NDArray[np.float32], NDArray[np.int64], Features]:
         images = images_of(data).astype(np.float32)
