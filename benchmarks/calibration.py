@@ -1,41 +1,92 @@
-"""How often true retraining, run as a method, is called `leaks`, over independent small audits.
+"""How often the verdict errs, over independent audits with all the attacks.
 
-python benchmarks/calibration.py [--audits 100] [--home FOLDER]
+python benchmarks/calibration.py errors [--audits 400]    # false alarms and false all-clears, on small models
+python benchmarks/calibration.py demo [--audits 20]       # what true retraining gets on the demo
 
 Each audit has its own Gaussians, people, split, design and models.
 """
 
 import argparse
+import collections
+import json
+import multiprocessing
+import statistics
 import tempfile
+from dataclasses import replace
+from pathlib import Path
 
-import unlearnlab
+from direct import compute_all
+from scipy import stats
 
-STUDY = {
+from unlearnlab.methods.retrain import Retrain
+from unlearnlab.store.home import Home
+from unlearnlab.study import document
+from unlearnlab.study.planner import make_plan
+from unlearnlab.study.results import record_of
+
+# So few epochs that Full is detected in about half of the audits. They were chosen on seeds from 1000 up.
+EPOCHS = 2
+SMALL = {
     "name": "calibration",
-    "data": {"kind": "synthetic", "kl": 20.8, "rows_per_identity": 20},
+    "data": {"kind": "synthetic", "kl": 20.8, "rows_per_identity": 10},
     "split": {"forget_temperature": 0.01},
-    "model": {"hidden": [32, 32], "epochs": 20, "lr": 0.01},
-    "methods": ["retrain"],
-    "attacks": ["lira", "rmia"],
+    "model": {"hidden": [32, 32], "epochs": EPOCHS, "lr": 0.01},
+    "methods": ["retrain", {"kind": "retrain", "name": "again", "epochs": EPOCHS}],
     "audit": {"models": 16},
 }
-QUERIES = (
-    "select method, verdict, count(*) as audits from verdicts where study = 'calibration' group by all order by all",
-    "select method, attack, level, round(avg(value), 3) as mean_auc, avg((low <= 0.5 and 0.5 <= high)::int) as covering"
-    " from audits where study = 'calibration' and metric = 'auc' and method != 'full' group by all order by all",
-)
+STUDIES = {"errors": (SMALL, {}), "demo": ("demo", {"methods": ["retrain"]})}
+
+
+class Again(Retrain):
+    """Trains again on retain and forget, from other seeds. It leaks just as much as Full does."""
+
+    def unlearn(self, ensemble, request):
+        super().unlearn(ensemble, replace(request, retain=request.retain + request.forget))
+
+
+def audit(task):
+    """Each method's row of `verdicts`."""
+    (study, overrides), seed = task
+    plan = make_plan(*document.read(study, overrides | {"attacks": [], "seeds": [seed]}))
+    for job in plan.jobs.values():
+        if job.step == "unlearn" and job.method.settings.label == "again":
+            vars(job.method)["settings"] = Again(**dict(job.method.settings))
+    with tempfile.TemporaryDirectory() as home:
+        store = Home(Path(home)).store
+        compute_all(store, plan)
+        return {row["method"]: row for row in record_of(store, plan, ()).rows("verdicts")}
+
+
+def rate(count, total):
+    low, high = stats.binomtest(count, total).proportion_ci()
+    return f"{count} of {total}, {count / total:.1%} [{low:.1%}, {high:.1%}]"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=100)
-    parser.add_argument("--home")
+    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("--audits", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--set", type=json.loads, default={}, help="dotted keys and their values, as JSON")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as fresh:
-        home = options.home or fresh
-        unlearnlab.run(STUDY | {"sweep": {"seeds": [[seed] for seed in range(options.audits)]}}, home=home)
-        for sql in QUERIES:
-            print(*unlearnlab.query(sql, home=home).to_pylist(), sep="\n")
+    study, overrides = STUDIES[options.study]
+    count = options.audits or {"errors": 400, "demo": 20}[options.study]
+    tasks = [((study, overrides | options.set), options.first_seed + number) for number in range(count)]
+    with multiprocessing.get_context("spawn").Pool(options.workers) as pool:
+        audits = pool.map(audit, tasks, chunksize=1)
+    for method in audits[0]:
+        rows = [each[method] for each in audits]
+        print(f"{method}: the median of `remaining` is {statistics.median(row['remaining'] for row in rows):.2f}")
+        verdicts = collections.Counter(row["verdict"] for row in rows)
+        for verdict in ("leaks", "inconclusive", "no_leak_found"):
+            print(f"  {verdict}: {rate(verdicts[verdict], count)}")
+    if "again" in audits[0]:
+        missed = sum(each["full"]["verdict"] == "leaks" != each["again"]["verdict"] for each in audits)
+        print(f"Without the bound, `again` would get no_leak_found in {rate(missed, count)}")
+        print(
+            f"Its bound holds its true share, 1, in {rate(sum(each['again']['remaining'] >= 1 for each in audits), count)}"
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Whole commands, each beside the released commit's, in about a quarter of an hour on two idle cores.
 
-python benchmarks/commands.py [demo] [grid] [audit] [cached] [checks]
+python benchmarks/commands.py [demo] [battery] [grid] [audit] [cached] [checks]
 
 Times are wall-clock. Memory is the peak of the proportional set size, summed over the command, its workers and its
 Prefect server.
@@ -59,7 +59,21 @@ class Both:
 
 
 def demo(both):
-    both.show("The demo, in a fresh home", "demo", ["run", "demo"])
+    both.show(
+        "The demo with lira and rmia, fresh home", "demo", ["run", "demo", "--set", "attacks=[loss_mia, lira, rmia]"]
+    )
+
+
+def battery(both):
+    """Today's code only: all the attacks against lira alone, on the demo's audit."""
+    for title, seeds in (("The demo", []), ("Its audit alone", ["--set", "seeds=1"])):
+        every, lira = (
+            measured(["run", "demo", *seeds, *attacks], {"UNLEARNLAB_HOME": tempfile.mkdtemp(dir=".")})[0]
+            for attacks in ([], ["--set", "attacks=[loss_mia, lira]"])
+        )
+        print(
+            f"{title}, with all attacks: {every / lira:.2f}× lira alone ({every:.1f} s against {lira:.1f})", flush=True
+        )
 
 
 def grid(both):
@@ -87,6 +101,6 @@ if __name__ == "__main__":
         compileall.compile_dir(Path(__file__).resolve().parents[1] / part, quiet=1)
     with released() as old, tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("grid.yaml").write_text(json.dumps(STUDY))
-        for part in (demo, grid, audit, cached, checks):
+        for part in (demo, battery, grid, audit, cached, checks):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Both(old))

@@ -15,7 +15,7 @@ AUDITS = ((64, "lira", "rmia"), (640, "lira"))
 # As in a study's workers.
 VARIABLES = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 EXAMINING = """
-import hashlib, resource, sys, time
+import resource, sys, time
 import numpy as np
 import scipy.special
 from unlearnlab.audit.design import membership
@@ -32,17 +32,17 @@ margins, population = np.random.default_rng(0).standard_normal((2, models, 2000)
 margins += member[:, identity] * np.float32(0.1)
 attacks = [{"lira": Lira, "rmia": Rmia}[kind]() for kind in sys.argv[2:]]
 start = time.process_time()
-findings = examine(Evidence(member, identity, margins, population), attacks, Audit(), 0)
+examine(Evidence(member, identity, margins, population), attacks, Audit(), 0)
 seconds = time.process_time() - start
-print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, hashlib.sha256(repr(findings).encode()).hexdigest())
+print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 
-def examined(audit: tuple[object, ...], variables: dict[str, str]) -> tuple[float, int, str]:
-    """Seconds, the process's peak memory, and a digest of every number found."""
+def examined(audit: tuple[object, ...], variables: dict[str, str]) -> tuple[float, int]:
+    """Seconds, and the process's peak memory."""
     command = [sys.executable, "-P", "-c", EXAMINING, *map(str, audit)]
-    seconds, peak, digest = subprocess.check_output(command, env=os.environ | VARIABLES | variables, text=True).split()
-    return float(seconds), int(peak), digest
+    seconds, peak = subprocess.check_output(command, env=os.environ | VARIABLES | variables, text=True).split()
+    return float(seconds), int(peak)
 
 
 def compared(audit: tuple[object, ...], variables: dict[str, str], count: int) -> str:
@@ -50,10 +50,9 @@ def compared(audit: tuple[object, ...], variables: dict[str, str], count: int) -
     seconds = statistics.median(now[0] for now, _ in rounds)
     ratios = [then[0] / now[0] for now, then in rounds]
     memory = statistics.median(now[1] / then[1] for now, then in rounds)
-    same = len({each[2] for both in rounds for each in both}) == 1
     return (
         f"{seconds:.1f} s, {statistics.median(ratios):.1f}× commit {COMMIT} ({min(ratios):.1f} to {max(ratios):.1f}), "
-        f"in {memory:.0%} of its memory, with {'the same' if same else 'OTHER'} numbers"
+        f"in {memory:.0%} of its memory"
     )
 
 

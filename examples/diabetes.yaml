@@ -5,6 +5,5 @@ data: {kind: table, path: dataset_diabetes.zip, label: readmitted, identity: pat
 split: {forget: 0.05}
 model: {kind: mlp, size: small, epochs: 5}
 methods: [{kind: finetune, epochs: 1}, neggrad]
-attacks: [loss_mia, lira]
 audit: {models: 8}
 seeds: 2

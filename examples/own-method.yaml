@@ -11,6 +11,5 @@ methods:
       shrink: {low: 0.0, high: 0.8}
       lr: {low: 1e-3, high: 3e-2, log: true}
 tune: {trials: 8, max_cost: 0.25}
-attacks: [loss_mia, lira]
 audit: {models: 32}
 seeds: 6

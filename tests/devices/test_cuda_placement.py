@@ -76,6 +76,14 @@ def test_a_study_trains_observes_redacts_and_applies_every_method(run_on_cuda, t
     assert {job.step for job, _ in found} >= {"train", "shadow", "train_sisa", "unlearn", "observe", "ask"}
 
 
+def test_an_audit_asks_every_question(run_on_cuda, tiny, settings):
+    methods = [{"kind": "custom", **settings["custom"]}]
+    attacks = [{"kind": kind, "sizes": [0.1], "copies": 1} for kind in ("nearby", "label_only")]
+    study = tiny(model={"hidden": [8], "epochs": 1}, methods=methods, attacks=[*attacks, "relearn", "probe"])
+    found = run_on_cuda(study | {"audit": {"models": 8, "permutations": 39}})
+    assert [manifest.facts for job, manifest in found if job.step == "ask"] == [{}] * 3 * 8 * 4
+
+
 def test_a_study_tunes_a_users_stacked_module(run_on_cuda, tiny, settings, tmp_path):
     model = {"kind": "custom", "factory": f"{tmp_path / 'own.py'}:build", "epochs": 1}
     run_on_cuda(tiny(model=model, tune={"trials": 1}))

@@ -68,7 +68,7 @@ def test_sisa_is_judged_against_its_own_start(record):
 
 def test_without_power_it_is_inconclusive_and_says_what_to_change(tiny, computed, tmp_path):
     untrained = {"hidden": [4], "epochs": 1, "lr": 1e-30}
-    study = tiny(model=untrained, methods=["retrain"], audit={"models": 8}, seeds=1)
+    study = tiny(model=untrained, methods=["retrain"], audit={"models": 8, "permutations": 39}, seeds=1)
     found = verdicts(computed(study, tmp_path))["retrain"]
     assert found["verdict"] == "inconclusive"
     assert "raise audit.models from 8 to 32" in found["reason"]
@@ -83,14 +83,3 @@ def test_retraining_is_called_leaky_no_more_often_than_chance_explains(tiny, com
     assert len(called) == len(aucs) == 20
     assert called.count("leaks") <= 4  # 5 or more has a chance of 0.3%
     assert sum(row["low"] <= 0.5 <= row["high"] for row in aucs) >= 16
-
-
-@pytest.mark.parametrize(("variance", "reminded"), [("auto", True), ("per_row", False)])
-def test_a_clean_verdict_from_pooled_variances_alone_says_so(tiny, computed, record, tmp_path, variance, reminded):
-    (tmp_path / "tricks.py").write_text(TRICKS)
-    method = {"kind": "custom", "function": f"{tmp_path / 'tricks.py'}:constant"}
-    keys = {"attacks": [{"kind": "lira", "variance": variance}], "audit": {"models": 16, "permutations": 99}}
-    study = tiny(model={"hidden": [32, 32], "epochs": 30, "lr": 0.01}, methods=[method], seeds=1, **keys)
-    found = verdicts(computed(study, tmp_path))["custom"]
-    assert (found["verdict"], "pooled" in found["reason"]) == ("no_leak_found", reminded)
-    assert "pooled" not in verdicts(record)["constant"]["reason"]

@@ -55,7 +55,15 @@ def loads_of(study, device="cpu"):
 @pytest.mark.parametrize("data", ["fixed", "drawn", "table"])
 @pytest.mark.parametrize(
     "keys",
-    [{}, EVERYTHING, {"attacks": ["distance"]}, {"attacks": ["two_model"]}, {"redaction": {}}, {"attacks": ["shadow"]}],
+    [
+        {},
+        EVERYTHING,
+        {"attacks": ["distance"]},
+        {"attacks": ["two_model"]},
+        {"attacks": ["ks_ratio"], "audit": {"retained": True}},
+        {"redaction": {}},
+        {"attacks": ["shadow"]},
+    ],
 )
 def test_the_count_is_what_the_planner_makes(tiny, table, data, keys):
     own = table if data == "table" else {"data": {"fixed_dataset": data == "fixed"}}

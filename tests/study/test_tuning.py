@@ -51,7 +51,9 @@ def test_a_method_that_cannot_meet_the_cap_is_said_not_to(tiny, computed, tmp_pa
 
 
 def test_tuning_forgets_other_people_than_the_evaluation(tiny, computed, tmp_path):
-    study = tiny(tune=TUNE | {"trials": 1}, seeds=3, audit={"models": 8, "permutations": 39})
+    study = tiny(
+        tune=TUNE | {"trials": 1}, seeds=3, attacks=["loss_mia", "lira"], audit={"models": 8, "permutations": 39}
+    )
     computed(study, tmp_path)
     plan, store = make_plan(*document.read(study)), Store(str(tmp_path / "store"))
     cell = plan.cells[0]
