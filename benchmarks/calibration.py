@@ -84,9 +84,8 @@ def main():
     if "again" in audits[0]:
         missed = sum(each["full"]["verdict"] == "leaks" != each["again"]["verdict"] for each in audits)
         print(f"Without the bound, `again` would get no_leak_found in {rate(missed, count)}")
-        print(
-            f"Its bound holds its true share, 1, in {rate(sum(each['again']['remaining'] >= 1 for each in audits), count)}"
-        )
+        covered = sum(each["again"]["remaining"] >= 1 for each in audits)
+        print(f"Its bound holds its true share, 1, in {rate(covered, count)}")
 
 
 if __name__ == "__main__":
