@@ -24,7 +24,7 @@ class NearbyMargins(Perturbed):
 class Nearby(SignalAttack):
     """The margin at small perturbations of each row, and on rows of the same person that no model trained on."""
 
-    citation: ClassVar[str] = "arXiv:2601.22359"
+    citation: ClassVar[str] = "Hsu et al. 2026"
 
     kind: Literal["nearby"] = "nearby"
     sizes: Sizes = [0.001, 0.03, 0.3, 1.0]  # noqa: RUF012
