@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from unlearnlab.audit.attack import Access, SignalAttack
 from unlearnlab.audit.margins import bounded_margins
 from unlearnlab.audit.questions import Answer, CannotApplyError, Context, Question
 from unlearnlab.models.ensemble import Ensemble
-from unlearnlab.models.lazy import Module
 from unlearnlab.models.rows import Rows
 
-MAX_LAYERS = 48  # of a deeper model, so many are taken at even steps
+if TYPE_CHECKING:
+    from unlearnlab.models.hidden import HiddenLayers
+
+MAX_SIGNALS = 48  # in a deeper model, neighbouring layers share one: the mean of their margins
 RIDGE = 1e-3  # the penalty for each row, on standardised units
 SHARPNESS = 10  # turns the head's scores, which lie near 0 and 1, into logits
 
@@ -41,13 +43,27 @@ class Head:
         return bounded_margins(SHARPNESS * ((units - self.centre) @ self.weights + self.intercept), labels)
 
 
+class IdleStateError(Exception):
+    """A method's module may keep Full where no attack can read it, so that finding nothing in it shows nothing."""
+
+
 class ProbedMargins(Question):
     name = "probed"
+    version = 2
 
     def ask(self, models: Ensemble, context: Context) -> Sequence[Answer]:
+        from unlearnlab.models.hidden import HiddenLayers, idle_bytes  # it imports torch
+
         retained = context.rows("retain_probe")
         candidates = context.rows("candidates")
-        return [{"candidates": _probed(models.module(model), retained, candidates)} for model in range(len(models))]
+        if models.network is not context.network:
+            architecture = context.network.module(context.network.initial(0))
+            if idle := idle_bytes(models.module(0), architecture, retained.examples.inputs(retained.index[0][:256])):
+                raise IdleStateError(f"the module holds {idle:,} bytes that never run; return it without them")
+        return [
+            {"candidates": _probed(HiddenLayers(models.module(model), context.seed), retained, candidates)}
+            for model in range(len(models))
+        ]
 
 
 class Probe(SignalAttack):
@@ -63,32 +79,29 @@ class Probe(SignalAttack):
         return [ProbedMargins()]
 
 
-def _probed(module: Module, retained: Rows, candidates: Rows) -> Floats:  # [candidate rows, layers]
-    batches = [layers for layers, _ in _layers(module, retained)]
+def _probed(hidden: "HiddenLayers", retained: Rows, candidates: Rows) -> Floats:  # [candidate rows, signals]
+    batches = [layers for layers, _ in _layers(hidden, retained)]
     names = [name for name in batches[0] if all(name in layers for layers in batches)]
     if not names:
         raise CannotApplyError("it has no hidden layer that torch computes")
-    count = min(len(names), MAX_LAYERS)
-    chosen = [names[(place + 1) * len(names) // count - 1] for place in range(count)]
     heads = {
         name: Head.fit(np.concatenate([each[name] for each in batches]), retained.labels[0], retained.examples.classes)
-        for name in chosen
+        for name in names
     }
     margins = [
         [
             head.margins(layers[name], labels) if name in layers else np.zeros(len(labels))
             for name, head in heads.items()
         ]
-        for layers, labels in _layers(module, candidates)
+        for layers, labels in _layers(hidden, candidates)
     ]
-    return np.concatenate(margins, axis=1, dtype=np.float32).T
+    groups = np.array_split(np.concatenate(margins, axis=1), min(len(names), MAX_SIGNALS))
+    return np.stack([group.mean(axis=0) for group in groups], axis=1, dtype=np.float32)
 
 
-def _layers(module: Module, rows: Rows) -> Iterator[tuple[dict[str, Floats], Ints]]:
+def _layers(hidden: "HiddenLayers", rows: Rows) -> Iterator[tuple[dict[str, Floats], Ints]]:
     """The hidden layers and the labels, a batch at a time. All of an audit's models have the same `rows`."""
-    from unlearnlab.models.hidden import hidden_layers  # it imports torch
-
     size = 4096 if isinstance(rows.examples.features, int) else 256
     for start in range(0, len(rows.index[0]), size):
         batch = slice(start, start + size)
-        yield hidden_layers(module, rows.examples.inputs(rows.index[0][batch])), rows.labels[0][batch]
+        yield hidden.of(rows.examples.inputs(rows.index[0][batch])), rows.labels[0][batch]
