@@ -24,6 +24,7 @@ from unlearnlab.store.summary import Mean
 Look = dict[str, Any]  # the keyword arguments of a line
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7f3c8d", "#8c564b")
+_DPI = 170
 _MARKERS = "os^vDP<X>ph"
 _TICK_LEFT: Final = 0  # Matplotlib's numbers for these markers
 _TICK_DOWN: Final = 3
@@ -54,11 +55,11 @@ class Picture:
     def of(cls, name: str, caption: str, figure: Figure) -> "Picture":
         png = io.BytesIO()
         pdf = io.BytesIO()
-        figure.set_dpi(170)
+        figure.set_dpi(_DPI)
         if engine := figure.get_layout_engine():  # once, since with an engine each save would draw twice
             engine.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(png, format="png", metadata={"Software": None})
+        figure.savefig(png, format="png", dpi=_DPI, metadata={"Software": None})
         figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
         return cls(name, caption, png.getvalue(), pdf.getvalue())
 

@@ -5,6 +5,11 @@ from dataclasses import replace
 from unlearnlab.audit.attack import AS_GOLD, Attack, Measure
 from unlearnlab.audit.catalog import ATTACKS
 
+STRONGEST = "verdict_all_strongest_auc"
+_STRONGEST = (
+    "The identity AUC of the attack that decided. Where none found a leak it is the largest of them all, "
+    "so Gold's is a little above 0.5."
+)
 _TOW = "The product, over forget, retain and test, of 1 − the gap to Gold's accuracy."
 _COST = "Rows passed through a network, over those that training Gold takes."
 _ENTANGLEMENT = "How much retain and forget overlap in the model's last hidden layer. Higher is harder to unlearn."
@@ -25,6 +30,7 @@ _OTHERS = (
     Measure("utility_row_cost", "Audit cost", _COST, "far below 1"),
     Measure("zhao_row_tow", "Audit ToW", _TOW, "1"),
     Measure("zhao_row_entanglement", "Audit entanglement", _ENTANGLEMENT, "none"),
+    Measure(STRONGEST, "Strongest AUC", _STRONGEST, AS_GOLD, 0.5),
     Measure("verdict_all_p_value", "p", "How often a redrawn design makes the attacks look this good.", "above 0.05"),
 )
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from unlearnlab.audit.attack import Attack, MembershipAttack
-from unlearnlab.report.measures import measures_of
+from unlearnlab.audit.attack import Attack
+from unlearnlab.audit.catalog import BATTERY, two_sided
+from unlearnlab.report.measures import STRONGEST, measures_of
 from unlearnlab.store.record import Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.summary import Mean, over_seeds
@@ -19,9 +20,24 @@ class Numbers:
         for row in record.rows("audits"):
             own = self.of.setdefault((row["cell"], row["method"]), {})
             own["{attack}_{level}_{metric}".format(**row)] = Mean(row["value"], row["low"], row["high"])
+        self.verdicts = {(row["cell"], row["method"]): row for row in record.rows("verdicts")}
+        tested = [row["attack"] for row in record.rows("audits") if row["metric"] == "p_value"]
+        # Those that decide verdicts, with any that the record has and this installation lacks.
+        self.attacks = [
+            kind for kind in dict.fromkeys([*BATTERY, *tested]) if any(auc_of(kind) in own for own in self.of.values())
+        ]
+        self._name_the_strongest()
         self.redactions = redaction_means(record)
         self.methods = list(dict.fromkeys(method for _, method in self.of))
         self.keys = list(dict.fromkeys(key for own in (*self.of.values(), *self.redactions.values()) for key in own))
+
+    def _name_the_strongest(self) -> None:
+        """A record of format 1 names no deciding attack, so the one with the highest identity AUC stands in."""
+        for place, verdict in self.verdicts.items():
+            own = self.of.get(place, {})
+            aucs = {kind: _turned(kind, own[auc_of(kind)]) for kind in self.attacks if auc_of(kind) in own}
+            if aucs and STRONGEST not in own:
+                verdict["attack"], own[STRONGEST] = max(aucs.items(), key=lambda each: each[1].value)
 
     def get(self, cell: str, method: str, key: str) -> Mean | None:
         return self.of.get((cell, method), {}).get(key)
@@ -36,18 +52,27 @@ class Numbers:
         return self.present(*(each.key for each in measures_of(kind)))
 
     def cells_with(self, key: str) -> list[str]:
-        return [cell for cell in self.cells if self.get(cell, "full", key)]
-
-    @property
-    def leakage(self) -> list[str]:
-        """The deciding attacks' identity AUCs."""
-        return [key for key in self.of_attacks(MembershipAttack) if key.endswith("_identity_auc")]
+        return [cell for cell in self.cells if any(self.get(cell, method, key) for method in self.methods)]
 
     def grouped(self, table: str, *columns: str) -> dict[tuple[Any, ...], list[dict[str, Any]]]:
         groups = defaultdict(list)
         for row in self.record.rows(table):
             groups[tuple(row[column] for column in columns)].append(row)
         return dict(groups)
+
+
+def auc_of(attack: str) -> str:
+    return f"{attack}_identity_auc"
+
+
+def p_value_of(attack: str) -> str:
+    return f"{attack}_all_p_value"
+
+
+def _turned(attack: str, auc: Mean) -> Mean:
+    if two_sided(attack) and auc.value < 0.5 and auc.low is not None and auc.high is not None:
+        return Mean(1 - auc.value, 1 - auc.high, 1 - auc.low)
+    return auc
 
 
 def spread(items: Sequence[str], most: int) -> tuple[list[str], str]:

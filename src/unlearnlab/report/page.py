@@ -7,13 +7,14 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unlearnlab.report import drawing, exposure, rankings, redactions, tables, truth
+from unlearnlab.report import drawing, exposed, exposure, rankings, reasons, redactions, tables, truth, verdicts
 from unlearnlab.report.drawing import Picture
 from unlearnlab.report.files import replace_files
+from unlearnlab.report.glossary import glossary
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.scatter import scatter
 from unlearnlab.report.sweeps import sweeps
-from unlearnlab.report.table import Table, shown
+from unlearnlab.report.table import Leak, Table, Word, shown
 from unlearnlab.store.record import Record
 
 Block = Table | Picture
@@ -29,17 +30,24 @@ def write_report(record: Record, folder: Path) -> Path:
 
 
 def _sections(n: Numbers) -> Iterator[tuple[str, list[Block | None]]]:
-    yield "Verdicts", [rankings.summary(n), tables.verdicts(n)]
+    results = dict(_results(n))
+    yield from results.items()
+    filled = (block for blocks in results.values() for block in _filled(blocks))
+    headings = {name for block in filled if isinstance(block, Table) for name in block.header}
+    yield "What the measures mean", [glossary(n, headings)]
+    yield "What was run", [tables.settings(n), tables.trials(n), tables.stages(n)]
+
+
+def _results(n: Numbers) -> Iterator[tuple[str, list[Block | None]]]:
+    yield "Verdicts", [verdicts.verdicts(n), verdicts.grid(n), rankings.summary(n)]
     yield "Redaction", [redactions.summary(n), redactions.by_setting(n), redactions.judged(n), redactions.sequence(n)]
     yield "Comparison", [rankings.comparison(n), tables.comparison(n), tables.further(n)]
     yield "Across the sweep", [*sweeps(n)]
-    yield "Attacks", [exposure.roc(n), tables.attacks(n)]
-    yield "Who stays exposed", [exposure.identities(n), tables.exposed(n), redactions.points(n), redactions.people(n)]
+    yield "Attacks", [exposure.roc(n), verdicts.attacks(n)]
+    yield "Who stays exposed", [exposure.identities(n), exposed.table(n), redactions.points(n), redactions.people(n)]
     yield "What leakage goes with", [rankings.tradeoff(n), tables.utility(n), rankings.entanglement(n)]
     yield "Measures that decide no verdict", [*tables.comparisons(n)]
     yield "Data", [scatter(n), truth.datasets(n), truth.constraints(n), truth.divergences(n), truth.means(n)]
-    yield "What the measures mean", [tables.glossary(n)]
-    yield "What was run", [tables.settings(n), tables.trials(n), tables.stages(n)]
 
 
 def _filled(blocks: list[Block | None]) -> list[Block]:
@@ -64,5 +72,10 @@ def _page(numbers: Numbers, sections: dict[str, list[Block]]) -> str:
         "base64": lambda content: base64.b64encode(content).decode(),
         "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }
-    verdicts = {cell: rows for (cell,), rows in numbers.grouped("verdicts", "cell").items()}
-    return environment.get_template("page.html.j2").render(record=numbers.record, sections=sections, verdicts=verdicts)
+    environment.tests |= {"word": lambda entry: isinstance(entry, Word), "leak": lambda entry: isinstance(entry, Leak)}
+    return environment.get_template("page.html.j2").render(
+        record=numbers.record,
+        sections=sections,
+        verdicts={cell: rows for (cell,), rows in numbers.grouped("verdicts", "cell").items()},
+        limits=reasons.limits(numbers),
+    )

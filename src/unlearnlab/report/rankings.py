@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Look, Picture, finite, label, reach
-from unlearnlab.report.measures import measure
+from unlearnlab.report.measures import STRONGEST, measure
 from unlearnlab.report.numbers import Numbers, spread
 from unlearnlab.store.summary import Mean
 
@@ -15,9 +15,12 @@ _CELLS = 6
 
 
 def summary(numbers: Numbers) -> Picture | None:
-    caption = "Leakage and utility, with 95% intervals. A method that forgets lies on both dotted lines, as Gold does."
-    keys = [*numbers.leakage[:1], "utility_row_accuracy_difference"]
-    return _side_by_side(numbers, "summary", caption, keys) if numbers.leakage else None
+    caption = (
+        "Leakage under each method's strongest attack, which is named, and utility, with 95% intervals. "
+        "A method that forgets lies where Gold does."
+    )
+    keys = [STRONGEST, "utility_row_accuracy_difference"]
+    return _side_by_side(numbers, "summary", caption, keys) if numbers.attacks else None
 
 
 def comparison(numbers: Numbers) -> Picture | None:
@@ -28,20 +31,19 @@ def comparison(numbers: Numbers) -> Picture | None:
 
 
 def tradeoff(numbers: Numbers) -> Picture | None:
-    if not numbers.leakage:
+    if not numbers.attacks:
         return None
-    leak = numbers.leakage[0]
     prices = ("utility_row_accuracy", "utility_row_cost")
-    cells, left_out = spread(numbers.cells_with(leak), _CELLS)
+    cells, left_out = spread(numbers.cells_with(STRONGEST), _CELLS)
     figure, panels = drawing.grid(len(cells), 2, sharey=True)
     looks = drawing.looks(numbers.methods, linestyle="")
     for cell, row in zip(cells, panels, strict=True):
         for key, axes in zip(prices, row, strict=True):
-            points = [(numbers.get(cell, name, key), numbers.get(cell, name, leak), name) for name in looks]
+            points = [(numbers.get(cell, name, key), numbers.get(cell, name, STRONGEST), name) for name in looks]
             _scatter(axes, [(x, y, looks[name]) for x, y, name in points if x and y])
             drawing.reference(axes, 0.5)
             axes.set(xlabel=measure(key).title, title=label(cell, 40, 2))
-        row[0].set_ylabel(measure(leak).title)
+        row[0].set_ylabel(measure(STRONGEST).title)
     drawing.legend(figure, looks)
     caption = "Leakage against accuracy and against cost. Full's and Gold's cost is that of training them."
     return Picture.of("tradeoff", caption + left_out, figure)
@@ -51,12 +53,12 @@ def entanglement(numbers: Numbers) -> Picture | None:
     """The audit gives a point for each cell, and the ordinary run one for each seed."""
     looks = drawing.looks(numbers.methods, linestyle="")
     panels = {}
-    for leak in numbers.leakage[:1] if len(numbers.cells) > 1 else ():
+    if len(numbers.cells) > 1:
         pairs = [
-            (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(leak), looks[method])
+            (finite(numbers.get(cell, "full", "zhao_row_entanglement")), own.get(STRONGEST), looks[method])
             for (cell, method), own in numbers.of.items()
         ]
-        panels[leak, "One point per cell"] = [(x, y, look) for x, y, look in pairs if x and y]
+        panels[STRONGEST, "One point per cell"] = [(x, y, look) for x, y, look in pairs if x and y]
     values = {
         key: rows[0]["value"] for key, rows in numbers.grouped("metrics", "cell", "seed", "method", "metric").items()
     }
@@ -99,7 +101,17 @@ def _side_by_side(numbers: Numbers, name: str, caption: str, keys: Sequence[str]
                     axes.errorbar([mean.value], [place], xerr=reach([mean]), **look)
             drawing.reference(axes, measure(key).chance, upright=True)
             axes.set(title=label(cell, 36, 2), ylim=(len(looks) - 0.5, -0.5))
+            if key == STRONGEST:
+                _name_attacks(axes, [numbers.verdicts.get((cell, method), {}).get("attack") for method in looks])
         row[0].set_yticks(range(len(looks)), [label(method, 24) for method in looks])
     for key, axes in zip(keys, panels[-1], strict=True):
         axes.set_xlabel(measure(key).title)
     return Picture.of(name, caption + left_out, figure)
+
+
+def _name_attacks(axes: Axes, attacks: Sequence[str | None]) -> None:
+    """Each on its method's line, at the panel's right edge."""
+    for place, attack in enumerate(attacks):
+        if attack:
+            edge = axes.get_yaxis_transform()
+            axes.text(1.02, place, label(attack, 14), transform=edge, va="center", color="#555555", fontsize=8)

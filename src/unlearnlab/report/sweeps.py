@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label, reach
-from unlearnlab.report.measures import measure
-from unlearnlab.report.numbers import Numbers, spread
+from unlearnlab.report.measures import STRONGEST, measure
+from unlearnlab.report.numbers import Numbers, auc_of, spread
 from unlearnlab.report.truth import bayes_accuracy
 from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord
@@ -27,7 +27,8 @@ def sweeps(numbers: Numbers) -> Iterator[Picture]:
     counts = {key: len({_text(cell.values[key]) for cell in cells}) for key in cells[0].values}
     swept = sorted((key for key, count in counts.items() if count > 1), key=lambda key: -counts[key])
     swept = [key for key in swept if not key.startswith("redaction.")]  # which changes no model of the study
-    leakage = [*numbers.leakage[:1], *numbers.present("delta_forgetting_score", "shadow_detected")]
+    # The strongest attack may change from cell to cell, so one attack is also followed through them all.
+    leakage = numbers.present(STRONGEST, *map(auc_of, numbers.attacks[:1]), "delta_forgetting_score", "shadow_detected")
     for place, key in enumerate(swept[:_KEYS]):
         for name in leakage + ([] if place else numbers.present("mia_accuracy", "accuracy_test")):
             yield _against(numbers, name, key)
@@ -61,7 +62,7 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
     caption = f"{measure(name).title} against {key}, with 95% intervals.{left_out}"
     if _BAYES[0] in looks:
         caption += " Bayes accuracy is that of independent rows of the fitted Gaussians, an easier task."
-    return Picture.of(f"{name}_by_{slug(key.replace('.', '_'))}", caption, figure)
+    return Picture.of(f"{name.removeprefix('verdict_all_')}_by_{slug(key.replace('.', '_'))}", caption, figure)
 
 
 def places_of(axes: Axes, values: list[Any], columns: int) -> list[float]:

@@ -6,11 +6,30 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from unlearnlab.report.text import inert, printable
 from unlearnlab.store.summary import Mean
 
+
+class Word(str):
+    """A verdict or the like, as the views spell it. No user wrote it, so a page may style it."""
+
+
+class Bound(float):
+    """An upper bound on a share. It is infinite where there is none."""
+
+
+class Whole(float):
+    """A share that is all by definition, and no estimate."""
+
+
+class Leak(Mean):
+    """The AUC of an attack that found a leak."""
+
+
 Entry = str | int | float | Mean | None
+LEAK_MARK = "*"
 
 
 @dataclass(frozen=True)
@@ -19,6 +38,11 @@ class Table:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Entry]]
+    missing: str = ""  # what a reader sees for None; a CSV leaves it empty
+
+    @cached_property
+    def textual(self) -> list[bool]:
+        return [any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.header))]
 
     @property
     def estimated(self) -> list[bool]:
@@ -45,21 +69,33 @@ class Table:
 
         def line(entries: Sequence[Entry]) -> str:
             # The empty group keeps a leading [ or * from being read as part of the line break before it.
-            return "{}" + " & ".join(map(_latex, entries)) + r" \\"
+            return "{}" + " & ".join(_latex(entry, self.missing) for entry in entries) + r" \\"
 
-        columns = "".join(
-            "l" if any(isinstance(row[i], str) for row in self.rows) else "r" for i in range(len(self.header))
-        )
+        columns = "".join("l" if text else "r" for text in self.textual)
         body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
 
 
-def shown(entry: Entry) -> tuple[str, str]:
+def shown(entry: Entry, missing: str = "") -> tuple[str, str]:
     """An entry's text, and that of its interval."""
+    if entry is None:
+        return missing, ""
+    if isinstance(entry, Word):
+        return entry.replace("_", " "), ""
+    if isinstance(entry, Bound | Whole):
+        return _share(entry), ""
     if isinstance(entry, Mean):
         exact = entry.low is None or entry.high is None or entry.low == entry.high
-        return _number(entry.value), "" if exact else f"[{_number(entry.low)}, {_number(entry.high)}]"
+        value = _number(entry.value) + LEAK_MARK * isinstance(entry, Leak)
+        return value, "" if exact else f"[{_number(entry.low)}, {_number(entry.high)}]"
     return entry if isinstance(entry, str) else _number(entry), ""
+
+
+def _share(share: Bound | Whole) -> str:
+    """A bound is rounded up, as a verdict's reason rounds it."""
+    if not math.isfinite(share):
+        return "no bound"
+    return f"{'≤ ' * isinstance(share, Bound)}{math.ceil(share * 100 - 1e-9):,}%"
 
 
 def _number(value: float | None) -> str:
@@ -88,11 +124,14 @@ _LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "−": "$-$",
+    "≤": r"$\leq$",
     "Δ": r"$\Delta$",
     "‖": r"$\|$",
 }
 
 
-def _latex(entry: Entry) -> str:
-    value, interval = (re.sub(".", lambda each: _LATEX.get(each[0], each[0]), printable(text)) for text in shown(entry))
+def _latex(entry: Entry, missing: str) -> str:
+    value, interval = (
+        re.sub(".", lambda each: _LATEX.get(each[0], each[0]), printable(text)) for text in shown(entry, missing)
+    )
     return rf"{value} {{\scriptsize {interval}}}" if interval else value

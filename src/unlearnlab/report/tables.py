@@ -3,29 +3,19 @@
 import json
 from collections.abc import Sequence
 
-from unlearnlab.audit.attack import Comparison, MembershipAttack, SeedAttack
-from unlearnlab.audit.catalog import ATTACKS, two_sided
+from unlearnlab.audit.attack import Comparison, SeedAttack
+from unlearnlab.audit.catalog import ATTACKS
 from unlearnlab.report.measures import measure
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.table import Entry, Table
 
-_NAMED = 8  # exposed identities to a row
 
-
-def by_cell(numbers: Numbers, name: str, caption: str, header: Sequence[str], rows: Sequence[Sequence[Entry]]) -> Table:
+def by_cell(
+    numbers: Numbers, name: str, caption: str, header: Sequence[str], rows: Sequence[Sequence[Entry]], missing: str = ""
+) -> Table:
     """Each row begins with its cell, which a study with no sweep leaves out."""
     start = 0 if numbers.cells[0] else 1
-    return Table(name, caption, ["Cell", *header][start:], [row[start:] for row in rows])
-
-
-def verdicts(numbers: Numbers) -> Table:
-    keys = [*numbers.leakage[:1], "utility_row_accuracy_difference", "utility_row_cost"]
-    rows = [
-        [cell, method, row["verdict"], row["utility"], *(numbers.get(cell, method, key) for key in keys)]
-        for (cell, method), (row,) in numbers.grouped("verdicts", "cell", "method").items()
-    ]
-    header = ["Method", "Verdict", "Utility", *(measure(key).title for key in keys)]
-    return by_cell(numbers, "verdicts", "The verdicts in figures, with 95% intervals.", header, rows)
+    return Table(name, caption, ["Cell", *header][start:], [row[start:] for row in rows], missing)
 
 
 def comparison(numbers: Numbers) -> Table:
@@ -47,12 +37,6 @@ def further(numbers: Numbers) -> Table:
     return _estimates(numbers, "further", "Further measures over the same seeds.", keys)
 
 
-def attacks(numbers: Numbers) -> Table:
-    keys = sorted(numbers.of_attacks(MembershipAttack), key=lambda key: ("tpr" in key, key))
-    caption = "The attacks that decide the verdict. Intervals cover the choice of people and of models."
-    return _estimates(numbers, "attacks", caption, [*keys, *numbers.present("verdict_all_p_value")])
-
-
 def utility(numbers: Numbers) -> Table:
     caption = "Utility and cost, over the audit's models."
     return _estimates(numbers, "utility", caption, numbers.starting("utility_", "zhao_"))
@@ -61,23 +45,6 @@ def utility(numbers: Numbers) -> Table:
 def comparisons(numbers: Numbers) -> list[Table]:
     kinds = [attack for attack in ATTACKS.values() if issubclass(attack, Comparison)]
     return [_estimates(numbers, kind.table, kind.caption, numbers.of_attacks(kind)) for kind in kinds]
-
-
-def exposed(numbers: Numbers) -> Table:
-    groups = numbers.grouped("exposures", "cell", "method", "attack")
-    rows = []
-    for (cell, method, attack), people in groups.items():
-        if f"{attack}_identity_auc" == numbers.leakage[0]:
-            floor = max(_strength(attack, each["auc"]) for each in groups[cell, "gold", attack])
-            ranked = sorted(people, key=lambda each: -_strength(attack, each["auc"]))
-            above = [each for each in ranked if _strength(attack, each["auc"]) > floor]
-            names = ", ".join(f"{each['identity']} ({each['auc']:.2f})" for each in above[:_NAMED])
-            rows.append([cell, method, len(above), len(people), names + ", …" * (len(above) > _NAMED)])
-    caption = (
-        "Identities that are easier to detect than any of them is under Gold. "
-        "A method with no leak has about one such identity, by chance."
-    )
-    return by_cell(numbers, "exposed", caption, ["Method", "Exposed", "Candidates", "Most exposed (own AUC)"], rows)
 
 
 def settings(numbers: Numbers) -> Table:
@@ -107,19 +74,9 @@ def stages(numbers: Numbers) -> Table:
     return by_cell(numbers, "stages", caption, ["Stage", "Computed", "Cached", "Seconds"], rows)
 
 
-def glossary(numbers: Numbers) -> Table:
-    rows = [[each.title, each.meaning, each.ideal] for each in map(measure, numbers.keys)]
-    used = [f"{kind} follows {attack.citation}." for kind, attack in ATTACKS.items() if numbers.of_attacks(attack)]
-    return Table("measures", " ".join(used), ["Measure", "What it is", "Ideal value"], rows)
-
-
 def _estimates(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Table:
     rows = [[*place, *map(own.get, keys)] for place, own in numbers.of.items() if any(key in own for key in keys)]
     return by_cell(numbers, name, caption, ["Method", *(measure(key).title for key in keys)], rows)
-
-
-def _strength(attack: str, auc: float) -> float:
-    return max(auc, 1 - auc) if two_sided(attack) else auc
 
 
 def _listed(values: dict[str, object]) -> str:

@@ -1,75 +1,142 @@
-"""The comparison that `run` prints."""
+"""What `run` prints: the verdicts, the attacks behind them, and the comparison over seeds."""
 
-from unlearnlab.audit.attack import Attack, Comparison, MembershipAttack, SeedAttack
-from unlearnlab.report.measures import measure, measures_of
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+
+from unlearnlab.audit.attack import ACCESS, Attack, Comparison, SeedAttack
+from unlearnlab.report import reasons, verdicts
+from unlearnlab.report.measures import STRONGEST, measure, measures_of
+from unlearnlab.report.numbers import Numbers
+from unlearnlab.report.table import shown
 from unlearnlab.report.text import aligned, printable
 from unlearnlab.store.record import Record
-from unlearnlab.store.redactions import redaction_means
-from unlearnlab.store.summary import Mean, over_seeds
+from unlearnlab.store.summary import Mean
 
 
 def _columns(kind: type[Attack]) -> dict[str, str]:
     return {each.key: each.column for each in measures_of(kind) if each.column}
 
 
+_Rows = Mapping[tuple[str, str], Sequence[str]]  # by cell and method
+_WIDTH = 120
 _METRICS = {"accuracy_test": "test acc", "accuracy_retain": "retain acc", "accuracy_forget": "forget acc"}
 _METRICS |= _columns(SeedAttack)
-_AUDITS = _columns(MembershipAttack) | {"utility_row_accuracy_difference": "accuracy less Gold's"}
 _UNDECIDING = _columns(Comparison)
+_SHORT = {"leaks": "leaks", "no_leak_found": "none", "inconclusive": "unsure", "not_tried": "untried"}
 
 
 def as_text(record: Record) -> str:
-    swept = ["cell"] if record.cells[0].label else []
-    parts = [_comparison(record, swept), *_audits(record, swept), _redactions(record, swept), _remarks(record)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    numbers = Numbers(record)
+    parts = [
+        _verdicts(numbers),
+        _grid(numbers),
+        _wrapped([*reasons.limits(numbers), *reasons.doubts(numbers)], indent="  "),
+        _comparison(numbers),
+        _undeciding(numbers),
+        _redactions(numbers),
+        _remarks(record),
+    ]
+    return f"{printable(record.study)}: " + "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _comparison(record: Record, swept: list[str]) -> str:
-    means = over_seeds(record)
-    shown = [metric for metric in _METRICS if any(metric in own for own in means.values())]
-    rows = {
-        key: [*(_spread(own.get(metric)) for metric in shown), f"{own['cost'].value:.3f}"] for key, own in means.items()
+def _verdicts(numbers: Numbers) -> str:
+    if not numbers.verdicts:
+        return ""
+    entries = {place: _verdict(numbers, *place) for place in numbers.verdicts}
+    header = [name for name in next(iter(entries.values())) if any(own[name] for own in entries.values())]
+    rows = {place: [own[name] for name in header] for place, own in entries.items()}
+    audited = {cell for cell, _ in rows}
+    failed = _failed(numbers, len(header))
+    rows |= {place: row for place, row in failed.items() if place[0] in audited and place[1] != "redaction"}
+    key = [verdicts.about_strongest(numbers)] * bool(numbers.attacks)
+    if "remains" in header:
+        key += [
+            "remains: a 95% upper bound on the share of Full's leak. Δ acc: less Gold's. cost: over retraining's.",
+            "labels, outputs, weights: the leak found by an attacker who has no more than that.",
+        ]
+    return "\n".join(["verdicts, with 95% intervals", _table(numbers, header, rows), _wrapped(key)]).rstrip()
+
+
+def _verdict(numbers: Numbers, cell: str, method: str) -> dict[str, str]:
+    row = numbers.verdicts[cell, method]
+    accuracy = numbers.get(cell, method, "utility_row_accuracy_difference")
+    return {
+        "verdict": row["verdict"],
+        "attack": row["attack"] or "",
+        "AUC": _interval(numbers.get(cell, method, STRONGEST), digits=2),
+        "remains": shown(verdicts.remaining(row))[0],
+        "utility": row["utility"] or "",
+        "Δ acc": f"{accuracy.value:+z.3f}" if accuracy else "",
+        "cost": _value(numbers.get(cell, method, "utility_row_cost")),
+        **{access: _SHORT.get(row[f"with_{access}"], "") for access in ACCESS},
     }
-    rows |= {(row["cell"], row["method"]): ["failed", *[""] * len(shown)] for row in record.rows("failures")}
-    order = {cell.label: place for place, cell in enumerate(record.cells)}
-    lines = [[*key[not swept :], *rows[key]] for key in sorted(rows, key=lambda key: order[key[0]])]
-    seeds = len(record.tables["datasets"]["seed"].unique())
+
+
+def _grid(numbers: Numbers) -> str:
+    if not numbers.attacks:
+        return ""
+    rows = {
+        place: [shown(verdicts.auc(numbers, *place, kind), verdicts.MISSING)[0] for kind in numbers.attacks]
+        for place in numbers.verdicts
+    }
+    table = _table(numbers, numbers.attacks, rows)
+    return "\n".join([verdicts.about_grid(numbers), table, _wrapped([verdicts.about_attacks(numbers)])])
+
+
+def _comparison(numbers: Numbers) -> str:
+    metrics = numbers.present(*_METRICS)
+    rows = {
+        place: [*(_spread(own.get(metric)) for metric in metrics), _value(own.get("cost"))]
+        for place, own in numbers.of.items()
+    }
+    header = [*map(_METRICS.__getitem__, metrics), "cost"]
+    seeds = len(numbers.record.tables["datasets"]["seed"].unique())
     basis = f"means over {seeds} seeds ± their 95% intervals" if seeds > 1 else "one seed, so no intervals"
-    return f"{printable(record.study)}: {basis}\n" + aligned(
-        [*swept, "method", *map(_METRICS.__getitem__, shown), "cost"], lines
-    )
+    title = f"The study's own models: {basis}" if numbers.verdicts else basis
+    return f"{title}\n{_table(numbers, header, rows | _failed(numbers, len(header)))}"
 
 
-def _audits(record: Record, swept: list[str]) -> list[str]:
-    found: dict[tuple[str, str], dict[str, str]] = {}
-    for row in record.rows("audits"):
-        interval = "" if row["low"] is None else f" [{row['low']:.3f}, {row['high']:.3f}]"
-        own = found.setdefault((row["cell"], row["method"]), {})
-        own["{attack}_{level}_{metric}".format(**row)] = f"{row['value']:.3f}{interval}"
-    verdicts = {(row["cell"], row["method"]): [row["verdict"], row["utility"]] for row in record.rows("verdicts")}
-    titles = (
-        "Audit, with 95% intervals. An AUC of 0.5 is chance.",
-        "Measures that decide no verdict. Gold's row is what true retraining scores.",
-    )
-    tables = []
-    for title, columns, words in zip(
-        titles, (_AUDITS, _UNDECIDING), (["verdict", "utility"] * bool(verdicts), []), strict=True
-    ):
-        if shown := [column for column in columns if any(column in own for own in found.values())]:
-            lines = [
-                [
-                    *key[not swept :],
-                    *verdicts.get(key, ["", ""])[: len(words)],
-                    *(own.get(each, "") for each in shown),
-                ]
-                for key, own in found.items()
-            ]
-            tables.append(f"{title}\n" + aligned([*swept, "method", *words, *map(columns.__getitem__, shown)], lines))
-    return tables
+def _undeciding(numbers: Numbers) -> str:
+    if not (keys := numbers.present(*_UNDECIDING)):
+        return ""
+    rows = {
+        place: [_interval(own.get(key)) for key in keys]
+        for place, own in numbers.of.items()
+        if any(key in own for key in keys)
+    }
+    title = "Measures that decide no verdict. Gold's row is what true retraining scores."
+    return f"{title}\n{_table(numbers, [_UNDECIDING[key] for key in keys], rows)}"
 
 
-def _redactions(record: Record, swept: list[str]) -> str:
-    cells = redaction_means(record)
+def _failed(numbers: Numbers, columns: int) -> dict[tuple[str, str], list[str]]:
+    return {(row["cell"], row["method"]): ["failed", *[""] * (columns - 1)] for row in numbers.record.rows("failures")}
+
+
+def _table(numbers: Numbers, header: Sequence[str], rows: _Rows) -> str:
+    """A sweep's cell is the first column where there is room, and otherwise a heading over its rows."""
+    order = {cell: place for place, cell in enumerate(numbers.cells)}
+    places = sorted(rows, key=lambda place: order[place[0]])
+    table = aligned(["method", *header], [[place[1], *rows[place]] for place in places])
+    if not numbers.cells[0]:
+        return table
+    with_cells = aligned(["cell", "method", *header], [[*place, *rows[place]] for place in places])
+    if max(map(len, with_cells.splitlines())) <= _WIDTH:
+        return with_cells
+    return "\n".join(_under_headings(table.splitlines(), [cell for cell, _ in places]))
+
+
+def _under_headings(lines: Sequence[str], cells: Sequence[str]) -> Iterator[str]:
+    yield from lines[:2]
+    for line, cell, before in zip(lines[2:], cells, ["", *cells], strict=False):
+        if cell != before:
+            yield f"[{printable(cell)}]"
+        yield line
+
+
+def _redactions(numbers: Numbers) -> str:
+    swept = ["cell"] if numbers.cells[0] else []
+    cells = numbers.redactions
     keys = [key for key in dict.fromkeys(key for own in cells.values() for key in own) if key != "redaction_cost"]
     lines = [[*[cell] * len(swept), *(_spread(own.get(key)) for key in keys)] for cell, own in cells.items()]
     header = [*swept, *(measure(key).title.lower() for key in keys)]
@@ -82,15 +149,29 @@ def _remarks(record: Record) -> str:
         return f" in {cell}" if cell else ""
 
     lines = [f"Note{where(cell.label)}: {note}" for cell in record.cells for note in cell.notes]
-    for row in record.rows("verdicts"):
-        if (row["method"], row["verdict"]) in (("full", "inconclusive"), ("gold", "leaks")):
-            lines.append(f"{row['method']}{where(row['cell'])}: {row['reason']}")
     for row in record.rows("failures"):
         lines += f"{row['method']} failed{where(row['cell'])}: {row['reason']}".splitlines()
     return "\n".join(map(printable, lines))
 
 
-def _spread(mean: Mean | None) -> str:
+def _wrapped(paragraphs: Sequence[str], indent: str = "") -> str:
+    return "\n".join(
+        textwrap.fill(printable(each), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        for each in paragraphs
+    )
+
+
+def _value(mean: Mean | None) -> str:
     if mean is None:
         return ""
-    return f"{mean.value:.3f}" + ("" if mean.high is None else f" ± {mean.high - mean.value:.3f}")
+    return verdicts.MISSING if math.isnan(mean.value) else f"{mean.value:.3f}"
+
+
+def _spread(mean: Mean | None) -> str:
+    return _value(mean) + ("" if mean is None or mean.high is None else f" ± {mean.high - mean.value:.3f}")
+
+
+def _interval(mean: Mean | None, digits: int = 3) -> str:
+    if mean is None or mean.low is None:
+        return _value(mean)
+    return f"{_value(mean)} [{mean.low:.{digits}f}, {mean.high:.{digits}f}]"

@@ -25,6 +25,7 @@ _KEY = "unlearnlab.content"
 _PARENT = "mlflow.parentRunId"
 _LONGEST = 250  # characters in the name of a run, a metric or a parameter
 _AUDIT_SECTIONS = {"audit": "value", "low": "low", "high": "high"}  # a section of MLflow's metrics → the view's column
+_VERDICT_TAGS = ("verdict", "attack", "with_labels", "with_outputs", "with_weights", "utility", "reason")
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
 
@@ -139,7 +140,7 @@ def _children(record: Record) -> Iterator[tuple[str, dict[str, Any], dict[str, s
     numbers = _numbers(record)
     tags: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for row in record.rows("verdicts"):
-        tags[row["cell"], row["method"]] |= {key: row[key] for key in ("verdict", "utility", "reason")}
+        tags[row["cell"], row["method"]] |= {key: row[key] for key in _VERDICT_TAGS if row[key] is not None}
     for row in record.rows("failures"):
         tags[row["cell"], row["method"]]["failure"] = row["reason"]
     cells: dict[str, CellRecord] = {cell.label: cell for cell in record.cells}
@@ -166,6 +167,8 @@ def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:
         name = "{attack}_{level}_{metric}".format(**row)
         ends = [(f"{section}/{name}", row[column], 0) for section, column in _AUDIT_SECTIONS.items()]
         numbers[row["cell"], row["method"]] += ends
+    for row in record.rows("verdicts"):
+        numbers[row["cell"], row["method"]].append(("audit/remaining", row["remaining"], 0))
     return numbers
 
 

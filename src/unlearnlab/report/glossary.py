@@ -1,0 +1,54 @@
+"""A line on each column and measure that a report shows."""
+
+from collections.abc import Collection, Iterator
+
+from unlearnlab.audit.attack import MembershipAttack
+from unlearnlab.audit.catalog import ATTACKS, BATTERY
+from unlearnlab.report.measures import measure
+from unlearnlab.report.numbers import Numbers, auc_of
+from unlearnlab.report.table import Table
+
+_SOUND = "no leak found"
+_WITH = "The verdict for an attacker who has {}. It is “not tried” if no attack that sees as much ran."
+_COLUMNS = {  # those that are no single measure: what each is, and its ideal value
+    "Verdict": (
+        "“Leaks” if an attack beats chance. “No leak found” if none does, though they detect Full and little of its "
+        "leak can be left. Otherwise “inconclusive”.",
+        _SOUND,
+    ),
+    "Attack": ("In a verdict, the attack with the highest identity AUC, among those that found a leak if any did.", ""),
+    "Remains": (
+        "A 95% upper bound on the share of Full's leak that is left, where a leak is the best attack's AUC less 0.5. "
+        "A bound can pass 100%, and there is none if Full's own leak may be zero. SISA is set against its own Full.",
+        "near 0",
+    ),
+    "Utility": ("Whether accuracy on unseen people is within audit.tolerance of Gold's.", "kept"),
+    "With labels": (_WITH.format("the model's predicted labels and no more"), _SOUND),
+    "With outputs": (_WITH.format("its logits too, as behind an API"), _SOUND),
+    "With weights": (_WITH.format("its weights too"), _SOUND),
+    "Sees": ("What an attack needs of the model: labels, outputs or weights.", ""),
+    "Identity AUC": ("The chance that an attack ranks a forgotten person above one who was never seen.", "0.5"),
+    "Identity TPR at 1%": ("The chance that it finds a forgotten person, at 1% false alarms.", "0.01"),
+    "Row AUC": ("The chance that it ranks a forgotten row above one that was never seen.", "0.5"),
+    "Row TPR at 1%": ("The chance that it finds a forgotten row, at 1% false alarms.", "0.01"),
+    "Attack's p": ("How often, under a redrawn design, any attack looks as good as this one does.", "above 0.05"),
+    "Exposed": ("How many of the candidates are each found on their own.", "0"),
+}
+
+
+def glossary(numbers: Numbers, headings: Collection[str]) -> Table:
+    """`headings` are those of the report's other tables."""
+    columns = [[title, *words] for title, words in _COLUMNS.items() if title in headings]
+    explained = numbers.of_attacks(MembershipAttack)  # by the columns above, and by a line on each attack
+    measures = [measure(key) for key in numbers.keys if key not in explained]
+    rows = [*columns, *_attacks(numbers), *([each.title, each.meaning, each.ideal] for each in measures)]
+    used = [f"{kind} follows {attack.citation}." for kind, attack in ATTACKS.items() if numbers.of_attacks(attack)]
+    return Table("measures", " ".join(used), ["Measure", "What it is", "Ideal value"], rows)
+
+
+def _attacks(numbers: Numbers) -> Iterator[list[str]]:
+    for kind, attack in BATTERY.items():
+        if kind in numbers.attacks:
+            auc = measure(auc_of(kind))
+            summary = " ".join((attack.__doc__ or "").partition("\n\n")[0].split())
+            yield [auc.title, f"{summary} It sees {attack.sees}.".strip(), auc.ideal]

@@ -1,0 +1,128 @@
+"""The tables that lead a report: one row for each method, and then its attacks."""
+
+from typing import Any
+
+from unlearnlab.audit.attack import ACCESS
+from unlearnlab.audit.catalog import BATTERY, two_sided
+from unlearnlab.audit.findings import ALPHA
+from unlearnlab.report.measures import STRONGEST, measure
+from unlearnlab.report.numbers import Numbers, auc_of, p_value_of
+from unlearnlab.report.table import LEAK_MARK, Bound, Entry, Leak, Table, Whole, Word
+from unlearnlab.report.tables import by_cell
+from unlearnlab.report.text import listed
+from unlearnlab.store.summary import Mean
+
+MISSING = "n/a"
+_DETAILS = {  # the columns of `attacks`, and how their measures' keys end
+    "Identity AUC": "identity_auc",
+    "Identity TPR at 1%": "identity_tpr_at_1pct_fpr",
+    "Row AUC": "row_auc",
+    "Row TPR at 1%": "row_tpr_at_1pct_fpr",
+}
+
+
+def verdicts(numbers: Numbers) -> Table:
+    entries = {place: _verdict(numbers, *place) for place in numbers.verdicts}
+    header = _filled(list(entries.values()))
+    rows = [[*place, *map(own.get, header)] for place, own in entries.items()]
+    caption = ["The verdicts, with 95% intervals.", *[about_strongest(numbers)] * bool(numbers.attacks)]
+    if "Remains" in header:
+        caption += [
+            "“Remains” bounds the share of Full's leak that is left.",
+            "The last three columns give the verdict for an attacker who has no more than that.",
+        ]
+    return by_cell(numbers, "verdicts", " ".join(caption), ["Method", *header], rows)
+
+
+def _verdict(numbers: Numbers, cell: str, method: str) -> dict[str, Entry]:
+    def word(column: str) -> Word | None:
+        return Word(row[column]) if row[column] else None
+
+    def estimates(*keys: str) -> dict[str, Entry]:
+        return {measure(key).title: numbers.get(cell, method, key) for key in keys}
+
+    row = numbers.verdicts[cell, method]
+    return {
+        "Verdict": word("verdict"),
+        "Attack": row["attack"],
+        **estimates(STRONGEST),
+        "Remains": remaining(row),
+        "Utility": word("utility"),
+        **estimates("utility_row_accuracy_difference", "utility_row_cost"),
+        **{f"With {access}": word(f"with_{access}") for access in ACCESS},
+    }
+
+
+def remaining(verdict: dict[str, Any]) -> Bound | Whole | None:
+    if verdict["remaining"] is None:
+        return None
+    return (Whole if verdict["method"] == verdict["reference"] else Bound)(verdict["remaining"])
+
+
+def about_strongest(numbers: Numbers) -> str:
+    if len(numbers.attacks) == 1:
+        return "An AUC of 0.5 is chance."
+    return (
+        f"The AUC is the deciding attack's. Chance is 0.5, but as the largest of {len(numbers.attacks)}, "
+        "Gold's tends to lie a little above it."
+    )
+
+
+def grid(numbers: Numbers) -> Table:
+    rows = [
+        [*place, *(auc(numbers, *place, kind) for kind in numbers.attacks), _p_value(numbers, *place, "verdict")]
+        for place in numbers.verdicts
+    ]
+    header = ["Method", *numbers.attacks, measure(p_value_of("verdict")).title]
+    return by_cell(numbers, "grid", f"{about_grid(numbers)} {about_attacks(numbers)}", header, rows, MISSING)
+
+
+def auc(numbers: Numbers, cell: str, method: str, attack: str) -> Mean | None:
+    """The attack's identity AUC, as a `Leak` if it found one."""
+    found = numbers.get(cell, method, auc_of(attack))
+    p_value = _p_value(numbers, cell, method, attack)
+    return Leak(found.value, found.low, found.high) if found and p_value is not None and p_value <= ALPHA else found
+
+
+def about_grid(numbers: Numbers) -> str:
+    marked = f" {LEAK_MARK} marks a leak, on average or in one person (p ≤ {ALPHA}, allowing for all attacks)."
+    return "Each attack's identity AUC." + marked * bool(numbers.present(*map(p_value_of, numbers.attacks)))
+
+
+def about_attacks(numbers: Numbers) -> str:
+    seeing = {access: [kind for kind in numbers.attacks if _sees(kind) == access] for access in ACCESS}
+    seen = (f"{listed(kinds)} see{'s' * (len(kinds) == 1)} {access}" for access, kinds in seeing.items() if kinds)
+    turning = list(filter(two_sided, numbers.attacks))
+    return f"{'; '.join(seen)}." + f" For {listed(turning)}, 0.4 counts as 0.6." * bool(turning)
+
+
+def attacks(numbers: Numbers) -> Table:
+    entries = {
+        (*place, kind): _details(numbers, *place, kind)
+        for place in numbers.verdicts
+        for kind in numbers.attacks
+        if numbers.get(*place, auc_of(kind))
+    }
+    header = _filled(list(entries.values()))
+    rows = [[*place, *map(own.get, header)] for place, own in entries.items()]
+    caption = "Every attack's numbers. Intervals cover the choice of people and of models."
+    return by_cell(numbers, "attacks", caption, ["Method", "Attack", *header], rows)
+
+
+def _details(numbers: Numbers, cell: str, method: str, attack: str) -> dict[str, Entry]:
+    found = {title: numbers.get(cell, method, f"{attack}_{end}") for title, end in _DETAILS.items()}
+    return {"Sees": _sees(attack), **found, "Attack's p": _p_value(numbers, cell, method, attack)}
+
+
+def _p_value(numbers: Numbers, cell: str, method: str, attack: str) -> float | None:
+    found = numbers.get(cell, method, p_value_of(attack))
+    return found.value if found else None
+
+
+def _sees(attack: str) -> str | None:
+    return BATTERY[attack].sees if attack in BATTERY else None
+
+
+def _filled(rows: list[dict[str, Entry]]) -> list[str]:
+    """The columns that hold anything. A record of format 1 lacks some."""
+    return [name for name in (rows[0] if rows else ()) if any(row[name] is not None for row in rows)]
