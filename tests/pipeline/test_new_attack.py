@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,7 +66,7 @@ def test_it_reaches_the_views_the_report_the_form_and_mlflow(api, tiny, computed
     aucs = {row["method"]: row["value"] for row in unlearnlab.query(sql, home=home.path).to_pylist()}
     assert aucs.keys() == {"full", "gold", "finetune"}
     assert made(unlearnlab.query("from stages", home=home.path)).keys() == {"attack"}  # it trained nothing
-    assert "raw_margin identity AUC" in terminal
+    assert re.search(r"\nmethod +lira +raw_margin\n", terminal)
     assert "raw_margin identity AUC" in (home.report_folder("tiny") / "index.html").read_text()
     assert "Margins above this count as equal." in form
     client = MlflowClient(home.tracking_uri)

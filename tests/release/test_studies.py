@@ -1,5 +1,6 @@
 """The studies that the release stored."""
 
+import csv
 import json
 import re
 
@@ -21,12 +22,22 @@ def test_every_view_shows_what_the_release_saw(folder):
 
 
 def test_the_report_is_written_from_the_old_record(folder):
-    def numbers(report, table):
-        return set(re.findall(r"-?\d+\.\d+", (report / "tables" / f"{table}.csv").read_text()))
+    def numbers(report, *tables):
+        return set(re.findall(r"-?\d+\.\d+", "".join((report / f"tables/{each}.csv").read_text() for each in tables)))
+
+    def rows(table):
+        return list(csv.DictReader((page.parent / f"tables/{table}.csv").read_text().splitlines()))
 
     page = unlearnlab.write_report("audited", "new")
-    for table in ("verdicts", "comparison", "trials"):
-        assert set() < numbers(folder / "home/reports/audited", table) <= numbers(page.parent, table)
+    old = folder / "home/reports/audited"
+    for tables in (("verdicts", "attacks"), ("comparison",), ("trials",)):
+        assert set() < numbers(old, *tables) <= numbers(page.parent, *tables, "grid")
+    assert {path.name for path in old.glob("tables/*")} <= {path.name for path in page.parent.glob("tables/*")}
+    for verdict, aucs in zip(rows("verdicts"), rows("grid"), strict=True):
+        worth = {"lira": float(aucs["lira"]), "rmia": 0.5 + abs(float(aucs["rmia"]) - 0.5)}
+        assert float(verdict["Strongest AUC"]) == pytest.approx(max(worth.values()))
+        assert verdict["Attack"] == max(worth, key=worth.get) and "Remains" not in verdict
+    assert len(rows("exposed")) == len(rows("verdicts"))
     assert "sisa_full" in page.read_text() and list(page.parent.glob("figures/*.png"))
 
 

@@ -35,7 +35,7 @@ def record(tiny, computed, tmp_path_factory):
         {"kind": "neggrad", "name": HOSTILE},
         {"kind": "finetune", "name": "wild", "optimizer": "sgd", "lr": 1e30},
     ]
-    attacks = ["loss_mia", {"kind": "loss_mia", "matched": True}, "lira", "two_model", "distance"]
+    attacks = ["loss_mia", {"kind": "loss_mia", "matched": True}, "lira", "probe", "two_model", "distance"]
     keys = {"attacks": attacks, "audit": {"models": 8, "permutations": 39}, "sweep": {"data.kl": [3, 10]}}
     return computed(tiny(name=HOSTILE, methods=methods, **keys), tmp_path_factory.mktemp("home"))
 
@@ -58,12 +58,14 @@ def test_the_page_stands_alone_and_keeps_text_as_text(folder):
 def test_verdicts_come_first_and_failures_are_shown(folder, record):
     text = Page(folder / "index.html").text
     assert all(row["reason"] in text for row in record.rows("verdicts"))
-    assert text.index(record.rows("verdicts")[-1]["reason"]) < text.index("Means over 2 seeds")
+    order = ("With weights", "Each attack's identity AUC", record.rows("verdicts")[-1]["reason"], "Means over 2 seeds")
+    assert sorted(order, key=text.index) == list(order)
+    assert text.count("Not tried: rmia") == 1 + len(record.rows("verdicts"))
     assert "wild failed in data.kl=3: it diverged" in text
 
 
 def test_every_figure_is_exported_twice(folder):
-    swept = ("lira_identity_auc", "delta_forgetting_score", "mia_accuracy", "accuracy_test")
+    swept = ("strongest_auc", "lira_identity_auc", "delta_forgetting_score", "mia_accuracy", "accuracy_test")
     names = {
         "summary",
         "roc",
@@ -89,17 +91,13 @@ def test_exported_numbers_are_the_records(folder, record):
         read("comparison")["data.kl=10", f"'{HOSTILE}"],
     )
     assert [float(row[f"Test accuracy{end}"]) for end in ("", " low", " high")] == [mean.value, mean.low, mean.high]
-    aucs = [
-        row
-        for row in record.rows("audits")
-        if (row["attack"], row["level"], row["method"]) == ("lira", "identity", "full")
-    ]
-    assert float(read("verdicts")["data.kl=3", "full"]["lira identity AUC low"]) == aucs[0]["low"]
-    own = {
-        name: [row["auc"] for row in record.rows("exposures") if (row["cell"], row["method"]) == ("data.kl=3", name)]
-        for name in ("full", "gold")
+    full = [row for row in record.rows("audits") if (row["cell"], row["method"]) == ("data.kl=3", "full")]
+    lows = {row["attack"]: row["low"] for row in full if (row["level"], row["metric"]) == ("identity", "auc")}
+    verdict = read("verdicts")["data.kl=3", "full"]
+    assert float(verdict["Strongest AUC low"]) == lows[verdict["Attack"]]
+    assert {attack: float(read("grid")["data.kl=3", "full"][f"{attack} low"]) for attack in ("lira", "probe")} == {
+        attack: lows[attack] for attack in ("lira", "probe")
     }
-    assert int(read("exposed")["data.kl=3", "full"]["Exposed"]) == sum(auc > max(own["gold"]) for auc in own["full"])
 
 
 def test_latex_keeps_text_as_text():
@@ -113,8 +111,8 @@ def test_latex_keeps_text_as_text():
 def test_the_terminal_shows_controls_verdicts_and_failures(record):
     text = as_text(record)
     assert "\x1b" not in text
-    assert re.search(r"data.kl=3 +wild +failed", text)
-    assert re.search(r"data.kl=10 +gold +(no_leak_found|inconclusive|leaks) +kept +0\.\d{3} \[", text)
+    assert re.search(r"\nwild +failed\n", text)
+    assert re.search(r"gold +(no_leak_found|inconclusive|leaks) +(lira|probe) +0\.\d{3} \[.* kept ", text)
 
 
 def test_a_later_report_removes_its_own_stale_files_and_no_others(tiny, computed, tmp_path):

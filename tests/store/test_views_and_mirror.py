@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -35,7 +36,8 @@ def test_the_views_have_their_documented_columns_even_in_an_empty_home(tmp_path)
     columns = {
         "metrics": "study cell seed method metric value",
         "audits": "study cell method attack level metric value low high",
-        "verdicts": "study cell method reference verdict utility reason",
+        "verdicts": "study cell method reference verdict utility reason attack remaining "
+        "with_labels with_outputs with_weights",
         "stages": "study cell stage computed cached seconds",
     }
     for view, names in columns.items():
@@ -87,10 +89,11 @@ def test_mlflow_shows_the_record_once(home, record, tmp_path):
         "audit/lira_identity_auc": f"select value from audits where {own} and level = 'identity'",
     }.items():
         assert child.metrics[name] == pytest.approx(unlearnlab.query(sql, home=home.path)[0][0].as_py())
-    assert (
-        child.tags["verdict"]
-        == unlearnlab.query(f"select verdict from verdicts where {own}", home=home.path)[0][0].as_py()
-    )
+    for row in record.rows("verdicts"):
+        logged = runs[f"{row['method']} | {row['cell']}"].data
+        tags = ("verdict", "attack", "with_labels", "with_outputs", "with_weights")
+        assert [logged.tags[tag] for tag in tags] == [row[tag] for tag in tags]
+        assert logged.metrics.get("audit/remaining", math.inf) == row["remaining"]
     assert not (tmp_path / "mlruns").exists()
 
 
