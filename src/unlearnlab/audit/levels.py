@@ -40,11 +40,10 @@ class Scores:
         return self.grouping.sums(influence) if self.level == "row" else influence
 
     def own_aucs(self) -> Floats:  # [identities]
-        """Each identity's own AUC, from its members' mean rank among all of its scores (Mann and Whitney)."""
+        """Each identity's own AUC: its members' scores against its non-members'."""
         pairs = self.values.shape[1]
         won = np.array([wins(own)[0].sum(dtype=np.float64) for own in np.moveaxis(self.values, 2, 0)])
-        ranks = (won + pairs * (pairs + 1) / 2) / pairs
-        aucs: Floats = (ranks - (pairs + 1) / 2) / pairs
+        aucs: Floats = won / pairs**2
         return aucs
 
     def _share(self, influence: Floats) -> Share:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unlearnlab._seeds import stream
-from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.arrays import Bools, Floats, require_finite
 from unlearnlab.audit.attack import MembershipAttack
 from unlearnlab.audit.design import halves
 from unlearnlab.audit.estimate import Estimate
@@ -14,7 +14,7 @@ from unlearnlab.audit.evidence import Evidence
 from unlearnlab.audit.findings import ALPHA, Auc, Exposure, Findings
 from unlearnlab.audit.intervals import Share
 from unlearnlab.audit.levels import Scores
-from unlearnlab.audit.most_exposed import MostExposed, expected_of
+from unlearnlab.audit.most_exposed import MostExposed, least_of
 from unlearnlab.audit.settings import Audit
 
 MIN_NON_MEMBERS = 1000  # scores, so that ten false alarms set the threshold
@@ -36,14 +36,20 @@ def examine(evidence: Evidence, attacks: Sequence[MembershipAttack], audit: Audi
     runs = [_Run.of(attack, evidence, designs) for attack in attacks]
     test = LargestStatistic([each for run in runs for each in (*run.auc_statistics, run.person_statistic)])
     scored = [scores for run in runs for scores in run.scores]
-    one_person = np.array([expected_of(FULLY_EXPOSED, models // 2)])
     return Findings(
         aucs=tuple(auc for run in runs for auc in run.aucs(test)),
         rates=tuple(scores.tpr() for scores in scored if scores.values[1].size >= MIN_NON_MEMBERS),
         curves=tuple(scores.curve() for scores in scored),
         exposures=tuple(run.exposure(test) for run in runs),
-        finds_one_person=any(test.p_values(run.person_statistic, one_person)[0] <= ALPHA for run in runs),
+        finds_one_person=_finds_one_person(test, [run.person_statistic for run in runs], models // 2),
     )
+
+
+def _finds_one_person(test: "LargestStatistic", statistics: Sequence["Statistic"], pairs: int) -> bool:
+    """Whichever attack's signal the person shows in. One attack is not enough: a nearly blind one has a low bar."""
+    score = np.array([least_of(FULLY_EXPOSED, pairs)])
+    p_values = [test.p_values(each, score)[0] for each in statistics if np.ptp(each.draws) > _TIE]
+    return bool(max(p_values, default=1) <= ALPHA)
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ class LargestStatistic:
     """The test that holds false alarms to 5% over all of `statistics` together, by their largest."""
 
     def __init__(self, statistics: Sequence[Statistic]) -> None:
+        require_finite(statistics=np.array([each.draws for each in statistics]))  # one NaN would make every p-value 1
         self._largest = np.sort(np.max([each.standardised(each.draws) for each in statistics], axis=0))
 
     def p_values(self, statistic: Statistic, values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The statistic that finds one exposed person, whom a mean over people would hide."""
 
 import numpy as np
+import scipy
 
 from unlearnlab.audit.arrays import Bools, Floats
 
@@ -26,6 +27,10 @@ class MostExposed:
         return statistics
 
 
-def expected_of(shift: float, pairs: int) -> float:
-    """About what a person scores whose signal moves by `shift` of its standard deviations with membership."""
-    return float(shift * np.sqrt(pairs / (shift**2 + 2)))
+def least_of(shift: float, pairs: int) -> float:
+    """What a person scores at least, 19 times in 20, if membership moves their signal by `shift` standard deviations.
+
+    The statistic is a rising function of Student's t for the differences s·d, which is then non-central.
+    """
+    t = scipy.special.nctdtrit(pairs - 1, shift * np.sqrt(pairs / 2), 0.05)
+    return float(t * np.sqrt(pairs / (pairs - 1 + t**2)))

@@ -24,7 +24,7 @@ def reason(judged: Verdict, method: Findings, full: Findings, names: Sequence[st
     elif judged.verdict == "no_leak_found":
         finding = _no_leak(judged, method)
     else:
-        finding = _not_shown(judged, method, full, len(names), audit)
+        finding = _not_shown(judged, method, full.of(method.p_values), len(names), audit)
     return " ".join([*finding, *_scope(judged, method, len(names), audit)])
 
 
@@ -58,14 +58,14 @@ def _not_shown(judged: Verdict, method: Findings, full: Findings, candidates: in
     )
     if not judged.strongest:
         yield "None of the listed attacks could run on this model; list others, or none to get them all."
+    elif judged.dodged:
+        yield f"No attack beat chance, but its models did not answer {_listed(judged.dodged)} as Full's did."
     elif not full.detected:
         yield (
             f"No attack beat chance, but none detected Full either (p = {full.p_value:.2g}), "
             "so a leak could have been missed."
         )
         yield advice
-    elif judged.dodged:
-        yield f"No attack beat chance, but its models did not answer {_listed(judged.dodged)} as Full's did."
     else:
         left = f"up to {_percent(judged.remaining)}" if judged.remaining < 1 else "all"
         yield (

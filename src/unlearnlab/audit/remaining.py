@@ -6,7 +6,8 @@ advantage over Full's largest.
 A bound that holds for each of the method's attacks holds for the best of them, so taking the largest bound needs no
 correction. Taking Full's best attack does, since the one that looks best has been lucky: its interval is widened by
 Bonferroni's rule. The two intervals make one for their ratio as in Fieller's theorem, with their correlation over
-people.
+people. Only half of a positive correlation counts: people are just one source of error, a few of them estimate it
+badly, and near an AUC of 1 Full's interval is wider than its error. Counted in full, it cancels too much.
 """
 
 import math
@@ -40,9 +41,10 @@ def remaining(method: Findings, full: Findings) -> float:
 
     def bound(own: Advantage, other: Advantage) -> float:
         reaches = own.above * one_sided / usual, other.below * chosen / usual
-        return upper_ratio(own.value, other.value, *reaches, _correlation(own.by_person, other.by_person))
+        correlation = _correlation(own.by_person, other.by_person)
+        return upper_ratio(own.value, other.value, *reaches, min(correlation, correlation / 2))
 
-    return min(max(bound(own, other) for own in ours) for other in theirs)
+    return float(min(max(bound(own, other) for own in ours) for other in theirs))
 
 
 def advantages(findings: Findings) -> Iterator[Advantage]:

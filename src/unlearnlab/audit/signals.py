@@ -1,12 +1,17 @@
-"""From several signals to one score for each model and person: a linear attack that picks its signal on other pairs.
+"""From several signals to one score for each model and person: a linear attack that is fitted on other pairs.
 
 A leak may shift each person's rows in a direction of their own, or everyone's alike. Every signal is read in both
-ways. A pair of models is then scored by the reading that best tells members from non-members in the other pairs.
+ways. A pair of models is then scored by a mean of the readings, weighted by exp(z / SOFTNESS), where a reading tells
+members from non-members in the other pairs by z standard deviations of chance. A clear winner thus takes all the
+weight. Always taking the best would make the AUC's chance spread half as wide again: among near equals, leaving a
+pair out hands it the reading that does worst on it.
+
 Nothing here reads a label until `scores` is given a design, so the permutation test stays exact.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +19,9 @@ from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.evidence import Grouping, members_first
 
 COMPONENTS = 16  # principal components that stand for one person's values
+SOFTNESS = 2  # a reading that is so many standard deviations better weighs e times as much
 _SCORES_AT_ONCE = 2**20
+_DESIGNS_AT_ONCE = 12  # more would leave the cache
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,13 @@ class Reading:
     """One way to score, under each of several designs."""
 
     scores: Floats  # [draws, candidates, 2, pairs]: for each pair's first model and its second
-    strength: Floats  # [draws, pairs]: how well it separates the other pairs, in standard deviations of chance
+    log_weight: Floats  # [draws, pairs]
+
+    def blended(self, other: "Reading") -> "Reading":
+        """The weighted mean of the two, with the weight of both."""
+        both = np.logaddexp(self.log_weight, other.log_weight)
+        share = np.exp(other.log_weight - both).astype(np.float32)[:, None, None]
+        return Reading(self.scores + share * (other.scores - self.scores), both)
 
 
 class FittedSignals:
@@ -32,7 +45,7 @@ class FittedSignals:
         means = []
         summaries = []
         for signal in signals:
-            ranks = np.stack([centred_ranks(_per_model(value)) for value in np.moveaxis(signal, 2, 0)])
+            ranks = np.stack([_ranks_of(value) for value in np.moveaxis(signal, 2, 0)])
             self._readers.append(OwnShifts(ranks, grouping))
             summaries += [grouping.means(ranks), grouping.means(np.abs(ranks))]  # a leak may only widen the scatter
             means.append(grouping.means(np.moveaxis(signal, 2, 0)))
@@ -41,16 +54,12 @@ class FittedSignals:
 
     def scores(self, designs: Bools) -> Iterator[Floats]:
         """For each of `designs` [draws, pairs, candidates], scores [2, pairs, candidates], the members' first."""
-        step = max(1, _SCORES_AT_ONCE // (2 * designs[0].size))
+        step = min(max(_SCORES_AT_ONCE // (2 * designs[0].size), 1), _DESIGNS_AT_ONCE)
         for start in range(0, len(designs), step):
             some = designs[start : start + step]
             signs = np.where(some, np.float32(1), np.float32(-1))
-            best = self._readers[0].read(signs)
-            for reader in self._readers[1:]:
-                other = reader.read(signs)
-                better = (other.strength > best.strength)[:, None, None]
-                best = Reading(np.where(better, other.scores, best.scores), np.maximum(other.strength, best.strength))
-            for scores, design in zip(best.scores, some, strict=True):
+            blend = reduce(Reading.blended, (reader.read(signs) for reader in self._readers))
+            for scores, design in zip(blend.scores, some, strict=True):
                 yield members_first(np.ascontiguousarray(np.moveaxis(scores, 0, 2), np.float32), design)
 
 
@@ -61,6 +70,7 @@ class OwnShifts:
         """`values` are [values, models, rows in order of identity]."""
         self._blocks = [_Block.of(people, x) for people, x in _by_size(values, grouping)]
         self._chance = np.sqrt(sum(block.variance for block in self._blocks)) or 1.0
+        self._squares = sum(float((block.own_pair[:, 0] - block.own_pair[:, 1]).sum()) for block in self._blocks) or 1.0
 
     def read(self, signs: Floats) -> Reading:
         """`signs` [draws, pairs, candidates] are 1 where the pair's first model is the member, and otherwise −1."""
@@ -72,7 +82,11 @@ class OwnShifts:
             scores[block.people] = of_all_pairs - own[:, :, None] * block.own_pair[:, None]
         gains = np.einsum("dpc,cdp->dp", signs, scores[:, :, 0] - scores[:, :, 1])
         # The sum of the gains counts each product of two pairs twice, so a pair has twice its own gain in it.
-        return Reading(scores.swapaxes(0, 1), (gains.sum(axis=1, keepdims=True) - 2 * gains) / self._chance)
+        gain = gains.sum(axis=1, keepdims=True, dtype=np.float64) - 2 * gains
+        # A leak lengthens the shifts, and so spreads the scores. Unless z allows for that, it grows with the square of
+        # the leak, and outweighs a shared shift that separates better.
+        spread = np.sqrt(1 + gain.clip(0) / self._squares)
+        return Reading(scores.swapaxes(0, 1), gain / (self._chance * spread) / SOFTNESS)
 
 
 @dataclass(frozen=True)
@@ -105,25 +119,27 @@ class _Block:
 
 
 class SharedShift:
-    """A model's score for a person is one of their summaries, turned the way that members lie in the other pairs."""
+    """A model's score for a person is a blend of their summaries. Each is read as it is, and turned round."""
 
     def __init__(self, summaries: Floats) -> None:
         """`summaries` are [summaries, models, candidates]."""
         centred = summaries - summaries.mean(axis=1, keepdims=True)
         spread = centred.std(axis=(1, 2), keepdims=True)
         scaled = (centred / np.where(spread > 1e-9, spread, np.inf)).astype(np.float32)
-        self._sides = np.stack([scaled[:, ::2], scaled[:, 1::2]], axis=2)  # [summaries, pairs, 2, candidates]
-        self._differences = np.moveaxis(self._sides[:, :, 0] - self._sides[:, :, 1], 0, 2).copy()
+        self._sides = scaled.reshape(len(scaled), -1, 2 * scaled.shape[2]).swapaxes(0, 1)  # [pairs, summaries, both]
+        self._differences = np.moveaxis(scaled[:, ::2] - scaled[:, 1::2], 0, 2).copy()
         squares = np.square(self._differences).sum(axis=1, dtype=np.float64)  # [pairs, summaries]
         self._chance = np.sqrt(np.maximum(squares.sum(axis=0) - squares, 1e-9))
 
     def read(self, signs: Floats) -> Reading:
         by_pair = (signs.swapaxes(0, 1) @ self._differences).swapaxes(0, 1)  # [draws, pairs, summaries]
-        shifts = (by_pair.sum(axis=1, keepdims=True) - by_pair) / self._chance
-        best = np.abs(shifts).argmax(axis=2)
-        shift = np.take_along_axis(shifts, best[..., None], axis=2)[..., 0]
-        scores = self._sides[best, np.arange(signs.shape[1])] * np.sign(shift, dtype=np.float32)[..., None, None]
-        return Reading(scores.transpose(0, 3, 2, 1), np.abs(shift))
+        log_weights = (by_pair.sum(axis=1, keepdims=True, dtype=np.float64) - by_pair) / self._chance / SOFTNESS
+        top = np.abs(log_weights).max(axis=2, keepdims=True)
+        upright = np.exp(log_weights - top)
+        turned = np.exp(-log_weights - top)
+        total = (upright + turned).sum(axis=2, keepdims=True)
+        scores = ((upright - turned) / total).astype(np.float32).swapaxes(0, 1) @ self._sides
+        return Reading(scores.reshape(*scores.shape[:2], 2, -1).transpose(1, 3, 2, 0), (top + np.log(total))[..., 0])
 
 
 def centred_ranks(values: Floats) -> Floats:
@@ -140,6 +156,12 @@ def centred_ranks(values: Floats) -> Floats:
     ranks = np.empty(by_row.shape, np.float32)
     np.put_along_axis(ranks, order, middles.repeat(lengths).reshape(by_row.shape), axis=1)
     return ranks.T
+
+
+def _ranks_of(values: Floats) -> Floats:
+    """A row on which all models agree gets zeros. Standardised, it would rank the models by their other rows."""
+    ranks: Floats = centred_ranks(_per_model(values)) * (values != values[0]).any(axis=0)
+    return ranks
 
 
 def _per_model(values: Floats) -> Floats:

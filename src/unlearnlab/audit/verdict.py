@@ -46,12 +46,14 @@ def turned(auc: Estimate) -> Estimate:
 def _outcome(method: Findings, full: Findings, audit: Audit) -> Outcome:
     if method.detected:
         return "leaks"
-    shown = full.detected and _remaining(method, full) < audit.remaining and not _dodged(method, full)
+    detected = full.of(method.p_values).detected
+    shown = detected and _remaining(method, full) < audit.remaining and not _dodged(method, full)
     return "no_leak_found" if shown else "inconclusive"
 
 
 def _remaining(method: Findings, full: Findings) -> float:
-    return 1.0 if method == full else remaining(method, full)
+    """An attack that the method did not answer would raise Full's side of the share alone, so it is left out."""
+    return 1.0 if method == full else remaining(method, full.of(method.p_values))
 
 
 def _with_access(access: Access, method: Findings, full: Findings, audit: Audit) -> Outcome | Literal["not_tried"]:
@@ -69,11 +71,15 @@ def _strongest(findings: Findings) -> Estimate | None:
 
 
 def _exposed(findings: Findings) -> list[int]:
+    """Many share the least p-value that the test can give, and their own AUCs then order them."""
     least = list(map(min, zip(*(each.p_values for each in findings.exposures), strict=True)))
-    return sorted((person for person, p_value in enumerate(least) if p_value <= ALPHA), key=least.__getitem__)
+    highest = list(map(max, zip(*(each.auc for each in findings.exposures), strict=True)))
+    found = [person for person, p_value in enumerate(least) if p_value <= ALPHA]
+    return sorted(found, key=lambda person: (least[person], -highest[person]))
 
 
 def _dodged(method: Findings, full: Findings) -> list[str]:
-    """An error that Full meets as well comes from the architecture, and not from the method."""
-    shared = {each.attack for each in full.unanswered}
+    """An error that Full meets as well comes from the architecture. One in some of Full's does not excuse all."""
+    lost = full.p_values.keys() - method.p_values.keys()
+    shared = {each.attack for each in full.unanswered} - lost
     return [each.attack for each in method.unanswered if not (each.by_nature or each.attack in shared)]
