@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from unlearnlab.audit.evidence import Evidence, Grouping
 from unlearnlab.audit.levels import both_levels
 from unlearnlab.audit.lira import Lira, lira
-from unlearnlab.audit.membership import examine, largest_statistic_test
+from unlearnlab.audit.membership import LargestStatistic, Statistic, examine
 from unlearnlab.audit.rmia import Rmia
 from unlearnlab.audit.settings import Audit
 
@@ -37,7 +37,9 @@ def test_intervals_cover_the_true_auc_of_a_leak(simulate):
         estimates = [auc["lira", level] for auc in found]
         truth = np.mean([auc.value for auc in estimates])
         assert truth > 0.7
-        assert 0.89 <= np.mean([auc.low <= truth <= auc.high for auc in estimates]) < 1
+        assert np.mean([auc.low <= truth <= auc.high for auc in estimates]) >= 0.89
+        needed = 2 * 1.96 * np.std([auc.value for auc in estimates])
+        assert np.mean([auc.high - auc.low for auc in estimates]) < 1.6 * needed
 
 
 def test_aucs_and_exposures_equal_scikit_learn_on_unequal_shuffled_identities(simulate):
@@ -74,7 +76,8 @@ def test_rescaling_leaves_lira_unchanged_and_still_leaks(simulate, scale):
 def test_each_attack_catches_over_forgetting(simulate, attack, signal):
     findings = examine(simulate(2, signal=signal), [attack], QUICK, 0)
     assert findings.detected
-    assert findings.strongest.low > 0.6 if attack.kind == "lira" else findings.strongest.high < 0.4
+    auc = aucs(findings)[attack.kind, "identity"]
+    assert auc.low > 0.6 if attack.kind == "lira" else auc.high < 0.4
 
 
 def test_one_exploded_model_does_not_hide_a_leak(simulate):
@@ -86,7 +89,7 @@ def test_one_exploded_model_does_not_hide_a_leak(simulate):
 def test_rmia_ranks_probabilities_that_round_to_one(simulate):
     evidence = simulate(4, signal=4)
     saturated = replace(evidence, margins=evidence.margins + 45, population=evidence.population + 45)
-    assert examine(saturated, [Rmia()], QUICK, 0).strongest.value > 0.75
+    assert aucs(examine(saturated, [Rmia()], QUICK, 0))["rmia", "identity"].value > 0.75
 
 
 @pytest.mark.parametrize("variance", ["per_row", "pooled"])
@@ -116,8 +119,29 @@ def test_tpr_needs_enough_non_members_and_findings_are_plain_data(simulate):
 def test_only_two_sided_statistics_count_a_low_value():
     statistics = np.random.default_rng(0).normal(size=(100, 2)) * [1000, 1]
     statistics[0] = [0, -10]
-    assert largest_statistic_test(statistics, np.array([False, True])) == (0.01, 1)
-    assert largest_statistic_test(statistics, np.array([False, False]))[0] > 0.4
+
+    def p_value(two_sided):
+        other, low = Statistic(statistics[:, 0]), Statistic(statistics[:, 1], two_sided)
+        return LargestStatistic([other, low]).p_values(low, low.draws[:1])[0]
+
+    assert p_value(two_sided=True) == 0.01
+    assert p_value(two_sided=False) == 1
+
+
+def test_exactly_one_design_in_twenty_is_rejected_however_the_statistics_are_spread():
+    rng = np.random.default_rng(0)
+    draws = np.stack([rng.normal(size=40), rng.lognormal(0, 3, 40), rng.standard_cauchy(40), np.ones(40)])
+    rejected = 0
+    for true in range(40):
+        statistics = [Statistic(np.roll(each, -true), two_sided=number == 2) for number, each in enumerate(draws)]
+        test = LargestStatistic(statistics)
+        rejected += min(test.p_values(each, each.draws[:1])[0] for each in statistics) <= 0.05
+    assert rejected == 2
+
+
+def test_a_statistic_that_is_not_a_number_stops_the_test():
+    with pytest.raises(ValueError, match="statistics"):
+        LargestStatistic([Statistic(np.arange(40.0)), Statistic(np.full(40, np.nan))])
 
 
 def test_evidence_that_breaks_the_design_is_refused(simulate):

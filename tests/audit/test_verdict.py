@@ -1,85 +1,122 @@
+import math
+
 import numpy as np
 import pytest
-from scipy.special import expit
-from scipy.stats import binomtest, ttest_1samp
 
+from unlearnlab.audit.catalog import BATTERY
 from unlearnlab.audit.estimate import Estimate
-from unlearnlab.audit.findings import Findings
-from unlearnlab.audit.intervals import Share, mean_and_reach
+from unlearnlab.audit.findings import Auc, Exposure, Findings, Unanswered
+from unlearnlab.audit.reason import reason
 from unlearnlab.audit.settings import Audit
-from unlearnlab.audit.verdict import utility, verdict
+from unlearnlab.audit.verdict import verdict
+
+PEOPLE = 40
+NAMES = [f"id{number}" for number in range(PEOPLE)]
+CHANCE = (0.5, 0.6)  # an AUC, and its p-value
+FOUND = (0.9, 0.005)
 
 
-def findings(p_value, attack="lira", auc=0.52):
-    estimate = Estimate(attack, "identity", "auc", auc, auc - 0.0625, auc + 0.0625)
-    return Findings((estimate,), (), (), p_value, estimate)
+def findings(usual=CHANCE, people=None, reach=0.05, unanswered=(), attacks=BATTERY, finds_one_person=True, **unusual):
+    """Each attack is at `usual` unless it is named. `people` gives some of them their own p-values under `nearby`."""
+    results = {kind: unusual.get(kind, usual) for kind in attacks}
+    aucs = tuple(
+        Auc(Estimate(kind, "identity", "auc", auc, auc - reach, auc + reach), p_value, (0.0,) * PEOPLE)
+        for kind, (auc, p_value) in results.items()
+    )
+    own = tuple((people or {}).get(person, 1.0) for person in range(PEOPLE))
+    exposures = tuple(
+        Exposure(kind, tuple(np.linspace(0.4, 0.6, PEOPLE)), own if kind == "nearby" else (1.0,) * PEOPLE)
+        for kind in results
+    )
+    return Findings(aucs, (), (), exposures, finds_one_person, tuple(unanswered))
+
+
+FULL = findings(FOUND)
+
+
+def judge(method, full=FULL, **settings):
+    audit = Audit(**settings)
+    judged = verdict(method, full, audit)
+    return judged, reason(judged, method, full, NAMES, audit)
+
+
+def without(*kinds):
+    return [kind for kind in BATTERY if kind not in kinds]
 
 
 @pytest.mark.parametrize(
     ("method", "full", "expected", "words"),
     [
-        (findings(0.05, auc=0.9), findings(0.005), "leaks", "lira tells forgotten people from unseen ones"),
-        (findings(0.005, "rmia", 0.1), findings(0.6), "leaks", "over-forgetting"),
-        (findings(0.3), findings(0.055), "inconclusive", "raise audit.models from 64 to 256"),
-        (findings(0.055), findings(0.005), "no_leak_found", "0.583"),
-        (findings(0.3, "rmia", 0.45), findings(0.005), "no_leak_found", "0.613"),
+        (findings(lira=(0.9, 0.05)), FULL, "leaks", "lira tells forgotten people from unseen ones"),
+        (findings(rmia=(0.1, 0.005)), findings(), "leaks", "over-forgetting"),
+        (findings(), findings((0.6, 0.055)), "inconclusive", "raise audit.models from 64 to 256"),
+        (findings(lira=(0.52, 0.055)), FULL, "no_leak_found", "of Full's leak remains"),
+        (findings((0.54, 0.2)), findings((0.58, 0.01)), "inconclusive", "all of Full's leak may remain"),
+        (findings(finds_one_person=False), FULL, "no_leak_found", "too few to find one exposed person among 40"),
+        (findings(attacks=["lira"]), FULL, "no_leak_found", "Not tried: rmia, outputs, nearby, label_only, relearn"),
+        (findings(attacks=[]), FULL, "inconclusive", "None of the listed attacks could run"),
     ],
 )
 def test_verdict_and_its_reason(method, full, expected, words):
-    few, many = (verdict(method, full, candidates, 64) for candidates in (10, 1000))
-    assert few.verdict == many.verdict == expected
-    assert words in few.reason
-    assert "only 10 candidates" in few.reason
-    assert "alone" not in many.reason
+    judged, said = judge(method, full)
+    assert judged.verdict == expected
+    assert words in said
 
 
-@pytest.mark.parametrize("shape", [(1, 5), (6, 1)], ids=["identities vary", "pairs vary"])
-def test_the_interval_is_students_when_one_thing_varies(shape):
-    values = np.random.default_rng(0).normal(size=shape)
-    mean, reach = mean_and_reach(3 * np.broadcast_to(values, (6, 5)), np.full(5, 3))
-    assert (mean - reach, mean + reach) == pytest.approx(ttest_1samp(values.ravel(), 0).confidence_interval())
+def test_few_candidates_speak_for_themselves_alone():
+    judged, many = judge(findings())
+    assert "alone" not in many
+    assert "only 10 candidates" in reason(judged, findings(), FULL, NAMES[:10], Audit())
 
 
-def test_a_share_of_one_has_wilsons_interval():
-    expected = binomtest(40, 40).proportion_ci(method="wilson")
-    assert Share.of(np.ones((4, 10)), np.ones(10, dtype=int)).interval() == pytest.approx(expected)
+def test_the_bound_must_lie_below_the_setting():
+    bound = judge(findings())[0].remaining
+    assert 0.1 < bound < 0.125  # a reach of 0.05 on an advantage of 0.4, one-sided
+    assert judge(findings(), remaining=bound + 0.01)[0].verdict == "no_leak_found"
+    assert judge(findings(), remaining=bound - 0.01)[0].verdict == "inconclusive"
+    assert judge(FULL)[0].remaining == 1
+    assert judge(findings(), findings((0.53, 0.01)))[0].remaining == math.inf
 
 
 @pytest.mark.parametrize(
-    ("change", "identities", "expected"),
+    ("attack", "expected"),
     [
-        (0, 400, "kept"),
-        (0.2, 400, "kept"),
-        (-0.2, 400, "damaged"),
-        (-0.03, 400, "unclear"),
-        (0, 1, "unclear"),
+        ("label_only", ["leaks", "leaks", "leaks"]),
+        ("outputs", ["no_leak_found", "leaks", "leaks"]),
+        ("probe", ["no_leak_found", "no_leak_found", "leaks"]),
     ],
 )
-def test_only_a_loss_beyond_the_tolerance_is_damage(change, identities, expected):
-    rng = np.random.default_rng(1)
-    rows, skill = rng.integers(1, 40, identities), rng.uniform(0.4, 0.8, identities)
-    correct, gold = (rng.binomial(rows, skill + gain, (16, identities)) for gain in (change, 0))
-    result = utility(correct, gold, rows, Audit())
-    assert result.utility == expected
-    assert result.accuracy.value == pytest.approx(correct.sum() / (16 * rows.sum()))
-    assert result.difference.value == pytest.approx((correct - gold).sum() / (16 * rows.sum()))
+def test_more_access_finds_whatever_less_does(attack, expected):
+    judged, _ = judge(findings(**{attack: FOUND}))
+    assert list(judged.by_access.values()) == expected
+    assert judged.strongest.attack == attack
 
 
-def test_agreement_on_a_few_rows_is_unclear():
-    correct = np.ones((8, 12), dtype=int)
-    assert utility(correct, correct, np.ones(12, dtype=int), Audit()).utility == "unclear"
+def test_an_access_that_no_attack_used_is_not_tried():
+    judged, _ = judge(findings(attacks=["lira"]), findings(FOUND, attacks=["lira"]))
+    assert judged.by_access == {"labels": "not_tried", "outputs": "no_leak_found", "weights": "not_tried"}
 
 
-@pytest.mark.parametrize("identities", [2, 4, 40])
-def test_the_difference_is_covered_with_few_identities(identities):
-    rng = np.random.default_rng(2)
-    rows, covered = np.full(identities, 200), []
-    for _ in range(500):
-        skill = rng.normal(0.5, 1, identities)
-        correct, gold = (
-            rng.binomial(rows, expit(skill + rng.normal(0, 0.4, identities) + rng.normal(0, 0.2, (16, 1))))
-            for _ in range(2)
-        )
-        gap = utility(correct, gold, rows, Audit()).difference
-        covered.append(gap.low <= 0 <= gap.high)
-    assert 0.92 <= np.mean(covered) <= 0.99
+def test_single_people_are_a_leak_and_are_named_in_order():
+    judged, said = judge(findings(people={3: 0.005, 7: 0.04, 9: 0.005, 11: 0.055}, lira=(0.55, 0.3)))
+    assert (judged.verdict, judged.strongest.attack) == ("leaks", "nearby")
+    assert "finds single people" in said
+    assert "id9, id3, id7." in said
+
+
+def test_an_attack_that_cannot_apply_neither_blocks_nor_vouches():
+    method = findings(attacks=without("probe"), unanswered=[Unanswered("probe", "it has no hidden layer", True)])
+    judged, said = judge(method)
+    assert judged.verdict == "no_leak_found"
+    assert "probe could not apply: it has no hidden layer." in said
+    assert judge(method, findings(probe=FOUND))[0].verdict == "inconclusive"
+
+
+def test_an_error_blocks_the_all_clear_unless_all_of_fulls_models_met_it_too():
+    error = [Unanswered("relearn", "RuntimeError", False)]
+    method = findings(attacks=without("relearn"), unanswered=error)
+    judged, said = judge(method)
+    assert judged.by_access == {"labels": "no_leak_found", "outputs": "no_leak_found", "weights": "inconclusive"}
+    assert "did not answer relearn as Full's did" in said
+    assert judge(method, findings(FOUND, unanswered=error))[0].verdict == "inconclusive"
+    assert judge(method, findings(FOUND, attacks=without("relearn"), unanswered=error))[0].verdict == "no_leak_found"
