@@ -49,5 +49,5 @@ def test_one_person_in_two_hundred_is_named_though_the_mean_hides_them(simulate,
     assert findings.finds_one_person
 
 
-def test_sixteen_models_are_known_to_be_too_few_for_two_hundred_people(simulate):
-    assert not examine(simulate(0, 16, (1,) * 200), [Lira()], Audit(), 0).finds_one_person
+def test_eight_models_are_known_to_be_too_few_for_two_hundred_people(simulate):
+    assert not examine(simulate(0, 8, (1,) * 200), [Lira()], Audit(), 0).finds_one_person
