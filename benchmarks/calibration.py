@@ -24,13 +24,13 @@ from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
 from unlearnlab.study.results import record_of
 
-# So few epochs that Full is detected in about half of the audits. They were chosen on seeds from 1000 up.
-EPOCHS = 2
+# So little training that Full is detected in about half of the audits. It was chosen on seeds from 1000 up.
+EPOCHS = 1
 SMALL = {
     "name": "calibration",
     "data": {"kind": "synthetic", "kl": 20.8, "rows_per_identity": 10},
     "split": {"forget_temperature": 0.01},
-    "model": {"hidden": [32, 32], "epochs": EPOCHS, "lr": 0.01},
+    "model": {"hidden": [32, 32], "epochs": EPOCHS, "lr": 0.007},
     "methods": ["retrain", {"kind": "retrain", "name": "again", "epochs": EPOCHS}],
     "audit": {"models": 16},
 }

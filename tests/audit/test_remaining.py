@@ -37,7 +37,7 @@ def test_a_method_that_keeps_a_faint_leak_whole_is_not_cleared(simulate):
     """Full is detected about half of the time, so a test against chance alone would clear the method often."""
 
     def found(seed):
-        return examine(simulate(seed, sizes=(3,) * 10, signal=1.0), [Lira(), Rmia()], QUICK, seed)
+        return examine(simulate(seed, sizes=(3,) * 10, signal=0.4), [Lira(), Rmia()], QUICK, seed)
 
     audits = [(found(seed), found(1000 + seed)) for seed in range(40)]
     assert sum(full.detected and not method.detected for method, full in audits) >= 5
