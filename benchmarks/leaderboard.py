@@ -18,13 +18,18 @@ import unlearnlab
 
 EXACT = ("gold", "full", "sisa_full", "sisa", "retrain")
 SQL = """
-select cell, method, verdict, utility, auc.value as auc, auc.low, auc.high, gap.value as gap, cost.value as cost
+select cell, method, verdict, verdicts.attack, remaining, utility,
+       auc.value as auc, auc.low, auc.high, gap.value as gap, cost.value as cost
 from verdicts
-join (from audits where attack = 'lira' and level = 'identity' and metric = 'auc') auc using (study, cell, method)
+join (from audits where metric = 'strongest_auc') auc using (study, cell, method)
 join (from audits where metric = 'accuracy_difference') gap using (study, cell, method)
 join (from audits where metric = 'cost') cost using (study, cell, method)
 where study = '{}' order by cell desc, auc
 """
+LINE = (
+    "| `{method}` | {verdict} | {attack} | {auc:.2f} [{low:.2f}, {high:.2f}] | {remaining:.2f} "
+    "| {gap:+.3f} | {utility} | {cost:.2f} |"
+)
 
 
 def correlation(ours, theirs):
@@ -54,10 +59,9 @@ def main():
             for row in unlearnlab.query(SQL.format(result.name), home=home).to_pylist():
                 cells.setdefault(row["cell"] or "vowel", {})[row["method"]] = row
     for cell, rows in cells.items():
-        print(f"\n{cell}\n\n| Method | Identity AUC | Verdict | Accuracy less Gold's | Utility | Cost |")
-        print("| --- " * 6 + "|")
-        line = "| `{method}` | {auc:.2f} [{low:.2f}, {high:.2f}] | {verdict} | {gap:+.3f} | {utility} | {cost:.2f} |"
-        print(*(line.format(**row) for row in rows.values()), sep="\n")
+        print(f"\n{cell}\n\n| Method | Verdict | Attack | Its AUC | Remains | Accuracy less Gold's | Utility | Cost |")
+        print("| --- " * 8 + "|")
+        print(*(LINE.format(**row) for row in rows.values()), sep="\n")
     vowel = cells.pop("vowel")
     methods = sorted(set(vowel).intersection(*cells.values()) - set(EXACT))
     print(f"\nRank correlation with the vowel data, over the {len(methods)} approximate methods")
