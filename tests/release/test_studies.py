@@ -61,7 +61,10 @@ def test_a_study_runs_again_on_its_old_models(folder, computed, made, monkeypatc
         was, now = (
             {tuple(row[each] for each in columns): row["value"] for row in rows} for rows in (old, record.rows(view))
         )
-        assert {name: now.get(name) for name in was} == pytest.approx(was, abs=1e-4)
+        assert was.keys() <= now.keys()
+        # That release's `lira` had other densities, and its test had no statistic for the most exposed person.
+        same = {name: value for name, value in was.items() if name[1] not in ("lira", "verdict")}
+        assert {name: now[name] for name in same} == pytest.approx(same, abs=1e-4)
 
 
 def test_removing_the_studies_leaves_nothing_of_them_and_all_of_the_services(folder):

@@ -68,7 +68,7 @@ def record_of(cells):
             ]
             for view, row in Audited(method, found, PEOPLE, [1] * 4).rows_of("full", methods["full"], "kept", Audit()):
                 rows[view].append(place | row)
-    cells = [CellRecord(cell, {}, {}, {}, [], None, []) for cell in cells]
+    cells = [CellRecord(cell, {}, {"redaction": None}, {}, [], None, []) for cell in cells]
     return Record("study", "", "", "", {}, {}, cells, tables_from(rows))
 
 
