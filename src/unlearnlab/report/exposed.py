@@ -38,7 +38,8 @@ def candidates(numbers: Numbers) -> dict[str, dict[str, Candidates]]:
     found: dict[str, dict[str, Candidates]] = defaultdict(dict)
     for (cell, method), verdict in numbers.verdicts.items():
         attacks = groups[cell, method]
-        if rows := attacks.get(attack := verdict["attack"]):
+        attack = verdict["attack"]
+        if rows := attacks.get(attack, []):
             people = _found(attacks, attack) if _is_tested(numbers) else _above(rows, groups[cell, "gold"][attack])
             exposed = sorted(people, key=lambda person: -_strength(person.attack, person.auc))
             names = [row["identity"] for row in rows]
