@@ -13,6 +13,21 @@ from unlearnlab.cli import main
 from unlearnlab.stages.machine import Machine
 from unlearnlab.store.home import Home
 
+# The release's `lira` had other densities, and its test had no statistic for the most exposed person.
+# These figures of the audited study are pinned as they now are. Every other one must be the release's own.
+CORRECTED_MEASURES = (("lira", "row", "auc"), ("lira", "identity", "auc"), ("verdict", "all", "p_value"))
+CORRECTED = {
+    (method, *measure): value
+    for method, values in {
+        "full": (0.4397, 0.4136, 0.8),
+        "gold": (0.467, 0.4611, 0.45),
+        "finetune": (0.465, 0.4547, 0.425),
+        "sisa_full": (0.44, 0.4244, 0.45),
+        "sisa": (0.4241, 0.4034, 0.8),
+    }.items()
+    for measure, value in zip(CORRECTED_MEASURES, values, strict=True)
+}
+
 
 def test_every_view_shows_what_the_release_saw(folder):
     seen = {path.stem: pq.read_table(path) for path in folder.glob("seen/*.parquet")}
@@ -61,10 +76,8 @@ def test_a_study_runs_again_on_its_old_models(folder, computed, made, monkeypatc
         was, now = (
             {tuple(row[each] for each in columns): row["value"] for row in rows} for rows in (old, record.rows(view))
         )
-        assert was.keys() <= now.keys()
-        # That release's `lira` had other densities, and its test had no statistic for the most exposed person.
-        same = {name: value for name, value in was.items() if name[1] not in ("lira", "verdict")}
-        assert {name: now[name] for name in same} == pytest.approx(same, abs=1e-4)
+        expected = {name: CORRECTED.get(name, value) for name, value in was.items()}
+        assert {name: now.get(name) for name in was} == pytest.approx(expected, abs=1e-4)
 
 
 def test_removing_the_studies_leaves_nothing_of_them_and_all_of_the_services(folder):
