@@ -1,0 +1,1 @@
+"""Synthetic twins of a real table."""
