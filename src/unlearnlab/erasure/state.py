@@ -53,13 +53,24 @@ class State:
     exports: list[int] = field(default_factory=list)  # the numbers of the releases that were exported
     forms: dict[str, dict[str, Any]] = field(default_factory=dict)  # Prefect's runs that were given ids, by their id
     home: str = ""  # the last home that released to an MLflow outside itself
+    unconfirmed: bool = False  # restored without a newer ledger, so that nothing may be served
+    newest: dict[str, Event] = field(default_factory=dict)  # by kind
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "State":
         state = cls()
         for event in events:
+            state.newest[event.kind] = event
             state._apply(event.kind, event.body, event.time)
         return state
+
+    def latest(self, kind: str) -> Event | None:
+        return self.newest.get(kind)
+
+    @property
+    def holds_model(self) -> bool:
+        """False for a service that keeps only the ledger, beside the operator's own pipeline."""
+        return "start" in self.created
 
     @property
     def production(self) -> dict[str, Any]:
@@ -92,8 +103,10 @@ class State:
         return {self.data, *(each[key] for each in releases for key in ("model", "attacks") if each[key])}
 
     def _apply(self, kind: str, body: dict[str, Any], time: str) -> None:
+        """An event of another kind changes nothing but `latest`, and with `data` the rows that are held."""
         self.data = body.get("data", self.data)
-        self.settings = body.get("policy", self.settings)
+        if kind in ("created", "updated"):
+            self.settings = body["policy"]
         match kind:
             case "created":
                 self.created = body
