@@ -1,4 +1,8 @@
-"""What Prefect's server does about the runs of a worker that died. Left alone, they would stay Running for ever."""
+"""What Prefect's server does by itself.
+
+It takes up the runs of a worker that died, which would otherwise stay Running for ever. And it fires for the erasure
+requests that need attention, where users put a notification of their own.
+"""
 
 from datetime import timedelta
 
@@ -6,12 +10,13 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.events.actions import ChangeFlowRunState
+from prefect.events.actions import ChangeFlowRunState, DoNothing
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.events.schemas.events import ResourceSpecification
 from prefect.states import Cancelled, Crashed
 
 from unlearnlab.deployments.embedded import TAG
+from unlearnlab.tasks.alerts import EVENTS
 
 _LOST = "Its worker stopped answering."
 _STOPPED = "Execution was aborted by a termination signal*"  # Prefect's words, when a worker is stopped in good order
@@ -35,6 +40,12 @@ def automations() -> list[AutomationCore]:
                 for_each={"prefect.resource.id"},
             ),
             actions=[ChangeFlowRunState(state=StateType.SCHEDULED, message="Taken up again.")],
+        ),
+        AutomationCore(
+            name=f"{TAG}: an erasure request needs attention",
+            description="A request is due soon, overdue or held. Edit this, and make its action a notification.",
+            trigger=EventTrigger(expect={f"{EVENTS}.*"}, for_each={"prefect.resource.id", "prefect.resource.name"}),
+            actions=[DoNothing()],
         ),
     ]
 

@@ -1,7 +1,9 @@
 """The flows of an erasure service. They run on the host that holds its ledger."""
 
 import os
+from collections.abc import Callable
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -10,36 +12,24 @@ from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 
 from unlearnlab._errors import InputError
-from unlearnlab.erasure import intake
+from unlearnlab.erasure import hook, intake
 from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.home import Home
-from unlearnlab.tasks.erasure import prepare_release, publish_release
+from unlearnlab.store.releasing import take_turn
+from unlearnlab.tasks.alerts import send_alerts
+from unlearnlab.tasks.erasure import after_release, prepare_release, publish_release
 from unlearnlab.tasks.scrubbing import scrub
+from unlearnlab.tasks.showing_requests import ROWS, show_receipt, show_requests
 
 
 @flow(name="erasure", flow_run_name="{name}: {command}", persist_result=False)
-def release(name: str, command: str, home: Path) -> list[Event]:
-    """`command` is init, process or retrain. Returns the ledger's events during this run's turn."""
-    from unlearnlab.store.registry import claim_registry
+def release(name: str, command: str, home: Path, announce: bool = False) -> list[Event]:
+    """`command` is init, process or retrain. Returns the ledger's events during this run's turn.
 
-    place = Home(home)
-    with (vault := place.vault(name)).lock():
-        claim_registry(place, vault)
-        first = len(vault.events())
-        if interrupted := vault.state().prepared:
-            publish_release(place, name)
-        # An interrupted release of the same kind was this command's work, unless more requests have come since.
-        state = vault.state()
-        done = state.releases if command == "init" else interrupted and interrupted["command"] == command
-        if not done or (command != "init" and state.having("pending")):
-            prepared = prepare_release(place, name, command, return_state=True)
-            prepared.result()
-            if vault.state().prepared:
-                publish_release(place, name, wait_for=[prepared])
-        if (state := vault.state()).releases:  # a held or killed attempt may have left files
-            vault.keep_only(state.objects(state.kept))
-        return vault.events()[first:]
+    `announce` says that the server stays up, and so can act on an event.
+    """
+    return _release(Home(home), name, command, announce)
 
 
 # Whatever the form sends must reach the body, which deletes the ids. So nothing is required or validated here.
@@ -65,15 +55,16 @@ def request(service: str = "", ids: list[str] = [], received: date | None = None
             raise InputError(f"service: no request was made; give the name of a service in {home.path}, and the ids")
         kept["service"] = service
         vault.ready()
-        tickets = intake.request(vault, _lines(ids), _day(received), form=flow_run.id).values()
+        tickets = list(intake.request(vault, _lines(ids), _day(received), form=flow_run.id).values())
     finally:  # a request that failed must be typed again
-        reached = scrub(home, UUID(flow_run.id), kept)
-        if reached == "nowhere":
-            get_run_logger().warning("The ids could not be deleted from this run's parameters. Delete the run.")
+        reached = _scrubbed(home, kept)
     vault.append("scrubbed", run=flow_run.id, reached=reached)
-    for place, (ticket, new) in enumerate(tickets, start=1):
+    for place, (ticket, new) in enumerate(tickets[:ROWS], start=1):
         say = get_run_logger().warning if ticket.state == "not_found" else get_run_logger().info
         say(f"Id {place} is {ticket.request}{'' if new else ', made earlier'}: {ticket.state}, due {ticket.due}.")
+    state = vault.state()
+    show_requests(vault, state, [state.tickets[ticket.request] for ticket, _ in tickets], typed=True)
+    send_alerts(vault, state)
 
 
 request.parameters.required = ["service", "ids"]  # as the form shows them
@@ -86,7 +77,7 @@ def process(service: str = "") -> None:
     Args:
         service: The service's name. Left empty, every service in the worker's home.
     """
-    _for_each(service, "process")
+    _for_each(service, partial(_release_if_due, command="process", named=bool(service)))
 
 
 @flow(name="erasure", flow_run_name="erasure retrain", persist_result=False)
@@ -96,17 +87,72 @@ def retrain(service: str = "") -> None:
     Args:
         service: The service's name. Left empty, every service in the worker's home that has an open request.
     """
-    _for_each(service, "retrain")
+    _for_each(service, partial(_release_if_due, command="retrain", named=bool(service)))
 
 
-def _for_each(service: str, command: str) -> None:
-    """One service's trouble does not keep the others' requests waiting."""
+@flow(name="erasure", flow_run_name="erasure deadlines", persist_result=False)
+def deadlines(service: str = "") -> None:
+    """Send an event for the requests that have become due soon, overdue or held. Nothing is released.
+
+    Args:
+        service: The service's name. Left empty, every service in the worker's home.
+    """
+    _for_each(service, _check_deadlines)
+
+
+# As in `request`, an id that was typed here by mistake must reach the body.
+@flow(name="erasure", flow_run_name="erasure receipt", persist_result=False, validate_parameters=False)
+def receipt(service: str = "", request: str = "") -> None:
+    """Show a request's signed receipt, under this run's Artifacts.
+
+    Args:
+        service: The service's name.
+        request: The request's name, such as request-12. Never the person's id.
+    """
+    home = Home.at(None)
+    try:
+        if not (vault := home.vault(str(service))).exists:
+            raise InputError(f"service: give the name of a service in {home.path}")
+        state = vault.ready()
+        if not (ticket := state.tickets.get(str(request).strip().lower())):
+            raise InputError("request: give a request's name, such as request-12, and never a person's id")
+    except Exception:
+        _scrubbed(home, {"service": "", "request": ""})
+        raise
+    state.check_active()
+    if state.restoring:
+        raise InputError(f"the restore of {vault.name} did not finish; run it again")
+    show_receipt(vault, state, ticket)
+
+
+receipt.parameters.required = ["service", "request"]
+
+
+def _release(home: Home, name: str, command: str, announce: bool) -> list[Event]:
+    vault = home.vault(name)
+    turn = take_turn(home, name, command, prepare_release, publish_release)
+    for event in turn.events:
+        if event.kind == "released":
+            get_run_logger().info(f"{name}: released version {event.body['version']}.")
+    try:
+        if hook.is_due(turn.state):
+            after_release(home, name)
+    finally:
+        if moved := turn.moved:
+            show_requests(vault, turn.state, moved)
+        if announce:
+            send_alerts(vault, turn.state)
+    return turn.events
+
+
+def _for_each(service: str, work: Callable[[Home, Vault], list[str]]) -> None:
+    """`work` returns what is amiss. One service's trouble does not keep the others' requests waiting."""
     os.environ.pop("UNLEARNLAB_ALLOW_CODE", None)  # a service's code was named by its operator, not in this run
     home = Home.at(None)
     troubles = []
     for vault in [home.service(service)] if service else home.vaults():
         try:
-            troubles += _release_if_due(home, vault, command, named=bool(service))
+            troubles += work(home, vault)
         except Exception as error:  # the message of an unforeseen one could quote a row
             cause = error if isinstance(error, InputError | OSError) else f"{type(error).__name__} was raised"
             troubles.append(f"{service or vault.name}: {cause}")
@@ -117,17 +163,32 @@ def _for_each(service: str, command: str) -> None:
 def _release_if_due(home: Home, vault: Vault, command: str, named: bool) -> list[str]:
     """Returns why the release was held, if it was."""
     state = vault.state()
-    if state.created and not state.releases and not named:  # its `init` is still running
+    starting = state.created and state.holds_model and not state.releases  # its `init` is still running
+    if (starting or state.moved) and not named:
         return []
-    name = vault.ready().created["name"]
-    if not (state.prepared or state.taken_by(command) or (named and command == "retrain")):
-        get_run_logger().info(f"{name}: no request is waiting.")
-        return []
-    events = release(name, command, home.path)
-    for event in events:
-        if event.kind == "released":
-            get_run_logger().info(f"{name}: released version {event.body['version']}.")
-    return [f"{name}: held, because {event.body['reason']}" for event in events if event.kind == "held"]
+    vault.check_ready(state, len(state.releases))
+    state.check_active()
+    name = state.created["name"]
+    if state.prepared or state.restoring or state.taken_by(command) or (named and command == "retrain"):
+        events = _release(home, name, command, announce=True)
+        return [f"{name}: held, because {event.body['reason']}" for event in events if event.kind == "held"]
+    get_run_logger().info(f"{name}: " + ("no request is waiting." if state.holds_model else "it holds no model."))
+    send_alerts(vault, state)
+    if hook.is_due(state):
+        after_release(home, name)
+    return []
+
+
+def _check_deadlines(home: Home, vault: Vault) -> list[str]:
+    if (state := vault.state()).created and not state.moved:
+        send_alerts(vault, state)
+    return []
+
+
+def _scrubbed(home: Home, kept: dict[str, Any]) -> str:
+    if (reached := scrub(home, UUID(flow_run.id), kept)) == "nowhere":
+        get_run_logger().warning("What was typed could not be deleted from this run's parameters. Delete the run.")
+    return reached
 
 
 def _lines(boxes: object) -> list[str]:
