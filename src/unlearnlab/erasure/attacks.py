@@ -1,4 +1,7 @@
-"""What a service learns from shadow models, once for each exact model. The shadow models themselves are not kept."""
+"""What a service learns from shadow models, at the first approximate release after an exact one.
+
+The shadow models themselves are not kept.
+"""
 
 import json
 from collections.abc import Iterable
@@ -8,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from unlearnlab._seeds import derive, stream
+from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.shadow import ShadowAttack, shadow_attacks, shadow_members
 from unlearnlab.erasure.deployed import Deployed
 from unlearnlab.erasure.evidence import by_person, margins_over_next
+from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.vault import Files
 from unlearnlab.models.ensemble import Ensemble
@@ -19,15 +24,15 @@ from unlearnlab.models.rows import Rows
 
 @dataclass(frozen=True)
 class Attacks:
-    stop: ShadowAttack  # the only attack that a method, or a re-check, may consult
+    stop: ShadowAttack | None  # the only attack that a method, or a re-check, may consult. An external model has none.
     judges: int  # shadow models besides the one that `stop` was fitted on
     expected: dict[str, float]  # person → their mean margin under the shadow models that did not train on them
 
     @classmethod
-    def trained(cls, model: Deployed, rows: pa.Table, pool: set[str], judges: int, seed: int) -> "Attacks":
+    def trained(cls, model: Deployed | OwnModel, rows: pa.Table, pool: set[str], judges: int, seed: int) -> "Attacks":
         """Each shadow model trains on half of the people in the `pool`, and the next one on the other half."""
-        rows = rows.filter(among(rows, "label", model.classes))
-        network, encoded = model.encoded(model.members[0].encoder, rows)
+        if isinstance(model, Deployed):
+            rows = rows.filter(among(rows, "label", model.classes))
         identities = rows["identity"].to_numpy()
         pooled = among(rows, "person", pool)
         halves = np.zeros((1 + judges, len(rows)), bool)
@@ -36,20 +41,17 @@ class Attacks:
             for side in (pooled, ~pooled):  # all are halved, so that everyone's mean is over as many models
                 halves[number, side] = shadow_members(identities[side], rng)
         halves[1::2] = ~halves[:-1:2]
-
-        def chosen(masks: Iterable[Mask]) -> Rows:
-            return Rows.of(encoded.examples, [np.flatnonzero(mask) for mask in masks])
-
-        shadows = Ensemble.fresh(network, [derive(seed, "shadow", number) for number in range(len(halves))])
-        stop, *others = shadow_attacks(shadows, chosen([pooled] * len(halves)), chosen(halves & pooled), model.training)
-        if stop is None or not all(others):
-            raise FloatingPointError("a shadow model diverged")
-        margins = [margins_over_next(each, encoded.labels[0]) for each in shadows.logits(chosen(np.ones_like(halves)))]
+        seeds = [derive(seed, "shadow", number) for number in range(len(halves))]
+        if isinstance(model, Deployed):
+            stop, margins = _shadows(model, rows, pooled, halves, seeds)
+        else:
+            shadows = (model.trained(rows.filter(half & pooled), own) for half, own in zip(halves, seeds, strict=True))
+            stop, margins = None, [each.scores(rows) for each in shadows]
         return cls(stop, judges, by_person(rows, np.mean(margins, axis=0, where=~halves)))
 
     def files(self) -> Files:
         return {
-            "attacks.json": json.dumps([self.stop.weights.tolist()]).encode(),
+            "attacks.json": json.dumps([self.stop.weights.tolist()] if self.stop else []).encode(),
             "expected.json": json.dumps([self.judges, self.expected]).encode(),
         }
 
@@ -57,4 +59,21 @@ class Attacks:
     def of(cls, files: Files) -> "Attacks":
         """Files with no expected margins count as having no judge, so the next release trains new shadow models."""
         judges, expected = json.loads(files.get("expected.json", b"[0, {}]"))
-        return cls(ShadowAttack(np.array(json.loads(files["attacks.json"])[0])), judges, expected)
+        weights = json.loads(files["attacks.json"])
+        return cls(ShadowAttack(np.array(weights[0])) if weights else None, judges, expected)
+
+
+def _shadows(
+    model: Deployed, rows: pa.Table, pooled: Mask, halves: Mask, seeds: list[int]
+) -> tuple[ShadowAttack, list[Floats]]:
+    """The first shadow model's attack, and each one's margins on all the `rows`."""
+    network, encoded = model.encoded(model.members[0].encoder, rows)
+
+    def chosen(masks: Iterable[Mask]) -> Rows:
+        return Rows.of(encoded.examples, [np.flatnonzero(mask) for mask in masks])
+
+    shadows = Ensemble.fresh(network, seeds)
+    stop, *others = shadow_attacks(shadows, chosen([pooled] * len(halves)), chosen(halves & pooled), model.training)
+    if stop is None or not all(others):
+        raise FloatingPointError("a shadow model diverged")
+    return stop, [margins_over_next(each, encoded.labels[0]) for each in shadows.logits(chosen(np.ones_like(halves)))]

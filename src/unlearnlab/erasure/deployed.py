@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.encode import Encoder
 from unlearnlab.erasure.vault import files_in
 from unlearnlab.models.ensemble import Ensemble
+from unlearnlab.models.external import AnyModel, ExternalModel
 from unlearnlab.models.looped import LoopedModule
 from unlearnlab.models.network import Network, State
 from unlearnlab.models.rows import Rows
@@ -24,6 +25,7 @@ from unlearnlab.models.settings import CustomModel, Model
 
 FORMAT = 1
 _BACKBONE = "backbone.safetensors"
+_Settings = TypeVar("_Settings", bound=AnyModel)
 _MODEL: TypeAdapter[Model] = TypeAdapter(Model)
 
 
@@ -78,7 +80,7 @@ class Deployed:
         return Ensemble.of(network, member.checkpoints[-1:], [seed]), encoded
 
     def files(self) -> dict[str, bytes]:
-        model = _moved(self.training, stored_names(self.training)).keyed(mode="json")
+        model = moved(self.training, stored_names(self.training)).keyed(mode="json")
         about = {"format": FORMAT, "model": model, "reading": self.reading, "batch": self.batch, "sisa": self.sisa}
         files = {
             "model.json": json.dumps(about | {"shards": list(self.members), "code": list(self.code)}, indent=1).encode()
@@ -102,36 +104,47 @@ class Deployed:
             states = [safetensors.torch.load(files[name]) for name in weights]
             members[shard] = Member(Encoder.model_validate_json(files[encoder]), states)
         training = _MODEL.validate_python(about["model"])
-        training = _moved(training, {name: str(folder.resolve() / name) for name in _paths(training)})
+        training = moved(training, {name: str(folder.resolve() / name) for name in _paths(training)})
         code = {name: files[name] for name in about["code"]}
         backbone = safetensors.torch.load(files[_BACKBONE]) if _BACKBONE in files else {}
         return cls(training, members, about["reading"], about["batch"], about["sisa"], code, backbone)
 
 
-def stored_names(model: Model) -> dict[str, str]:
-    """The name in a deployed model's folder of the factory's file, and of each file or folder that it reads."""
+def stored_names(model: AnyModel) -> dict[str, str]:
+    """The name in a deployed model's folder of the user's file, and of each file or folder that it reads."""
     names = {}
     for place, path in enumerate(map(Path, _paths(model))):
-        assert isinstance(model, CustomModel)
-        beside = Path(model.factory.rpartition(":")[0]).parent
-        inside = path.is_relative_to(beside)  # the factory may look for such a file beside its own
+        beside = Path(source_of(model)).parent
+        inside = path.is_relative_to(beside)  # the code may look for such a file beside its own
         names[str(path)] = f"code/{path.relative_to(beside)}" if inside else f"files/{place}/{path.name}"
     return names
 
 
-def _paths(model: Model) -> list[str]:
-    if not isinstance(model, CustomModel):
+def source_of(model: AnyModel) -> str:
+    """The user's file or module. A model that is wholly ours has none."""
+    if isinstance(model, ExternalModel):
+        return model.code
+    return model.factory.rpartition(":")[0] if isinstance(model, CustomModel) else ""
+
+
+def _paths(model: AnyModel) -> list[str]:
+    if not isinstance(model, CustomModel | ExternalModel):
         return []
-    source = model.factory.rpartition(":")[0]
-    return [source] * source.endswith(".py") + model.files
+    return [source := source_of(model)] * source.endswith(".py") + model.files
 
 
-def _moved(model: Model, paths: Mapping[str, str]) -> Model:
-    if not isinstance(model, CustomModel):
+def moved(model: _Settings, paths: Mapping[str, str]) -> _Settings:
+    """With each of the `paths` in its new place."""
+    if not isinstance(model, CustomModel | ExternalModel):
         return model
-    source, _, function = model.factory.rpartition(":")
-    moved = {"factory": f"{paths.get(source, source)}:{function}", "files": [paths[each] for each in model.files]}
-    return model.with_texts(lambda text: paths.get(text, text)).model_copy(update=moved)
+    source = paths.get(source_of(model), source_of(model))
+    own = (
+        {"factory": f"{source}:{model.factory.rpartition(':')[2]}"}
+        if isinstance(model, CustomModel)
+        else {"code": source}
+    )
+    placed = model.with_texts(lambda text: paths.get(text, text))
+    return cast(_Settings, placed.model_copy(update=own | {"files": [paths[each] for each in model.files]}))
 
 
 def _saved(state: State) -> bytes:

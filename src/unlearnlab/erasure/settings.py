@@ -1,5 +1,7 @@
 """The keys of a service file."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -7,15 +9,19 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from unlearnlab._settings import Settings
 from unlearnlab.data.images.settings import ImageData
+from unlearnlab.data.tables.remote import S3Table, SqlTable
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.erasure.state import EXACT
 from unlearnlab.methods.catalog import AnyMethod, steps_of
 from unlearnlab.methods.class_clown import ClassClown
+from unlearnlab.methods.custom import Custom
 from unlearnlab.methods.gradients import NO_INPUT_GRADIENT
+from unlearnlab.methods.retrain import Retrain
+from unlearnlab.models.external import AnyModel, ExternalModel
 from unlearnlab.models.settings import Mlp, Model
 from unlearnlab.synthesis.settings import SyntheticData
 
-Data = Annotated[SyntheticData | TableData | ImageData, Field(discriminator="kind")]
+Data = Annotated[SyntheticData | TableData | S3Table | SqlTable | ImageData, Field(discriminator="kind")]
 
 
 class HeldOut(Settings):
@@ -33,7 +39,7 @@ class Recovery(Settings):
 class Policy(Settings):
     """What `erasure update` may change."""
 
-    method: AnyMethod = ClassClown()
+    method: AnyMethod = Field(ClassClown(), description="For an external model, the default is retrain.")
     min_accuracy: float = Field(0, ge=0, le=1, description="No model is released below this test accuracy.")
     max_drop: float = Field(
         0.05, ge=0, le=1, description="Nor, by an approximate method, this far below the last exact."
@@ -63,12 +69,38 @@ class Policy(Settings):
     def _a_word_is_a_kind(cls, given: Any) -> Any:
         return {"kind": given} if isinstance(given, str) else given
 
+    @field_validator("after_release", mode="before")
+    @classmethod
+    def _is_a_list_of_words(cls, given: Any, info: ValidationInfo) -> Any:
+        return command_of(given, info)
+
+
+def command_of(given: Any, info: ValidationInfo) -> Any:
+    """The hook runs in whatever folder a worker has, so a file beside the service file gets its whole path."""
+    if isinstance(given, str):
+        raise ValueError(
+            "give the command and its arguments as a list, as in [systemctl, restart, scorer]; no shell reads it"
+        )
+    if not (info.context and isinstance(given, list)):
+        return given
+    folder = info.context["folder"]
+
+    def located(word: Any) -> Any:
+        with suppress(OSError):  # any text may be tried, such as one too long for a name
+            if isinstance(word, str) and set(word) & set("./") and (folder / word).is_file():
+                return str((folder / word).absolute())
+        return word
+
+    return list(map(located, given))
+
 
 class Service(Policy):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$", description="Also the model's name in MLflow.")
     data: Data
-    model: Model = Mlp()
-    weights: Path | None = Field(None, description="Adopt these weights (.safetensors or .pt), and do not train.")
+    model: AnyModel = Mlp()
+    weights: Path | None = Field(
+        None, description="Adopt these weights (.safetensors or .pt, or an external model's folder), and do not train."
+    )
     encoder: Path | None = Field(None, description="How the adopted model's inputs are made, as `export` writes it.")
     held_out_path: Path | None = Field(None, description="A table of people whom an adopted model never saw.")
     split: HeldOut = HeldOut()
@@ -85,10 +117,21 @@ class Service(Policy):
         if not isinstance(given, dict):
             return given
         given = dict(given)
-        if isinstance(data := given.get("data"), dict):
-            given["data"] = {"kind": "table" if "path" in data else "synthetic"} | data
+        data = given.get("data")
+        if re.search(
+            r"://[^/]*@", str(data.get("path") if isinstance(data, dict) else data)
+        ):  # a later error would quote it
+            raise ValueError(
+                "data: an address may hold no password; a database goes in data.url, and S3's keys in AWS's variables"
+            )
+        if isinstance(data, dict):
+            given["data"] = data | {"kind": _kind_of(data)}
         if isinstance(model := given.get("model"), dict):
-            given["model"] = model = {"kind": "custom" if "factory" in model else "mlp"} | model
+            given["model"] = model = {
+                "kind": "custom" if "factory" in model else "external" if "code" in model else "mlp"
+            } | model
+            if model["kind"] == "external":
+                given.setdefault("method", Retrain())
             given |= {key: model.pop(key) for key in ("weights", "encoder") if key in model}
         return given
 
@@ -104,25 +147,60 @@ class Service(Policy):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if isinstance(self.data, TableData) and not self.data.label:
-            raise ValueError("data.label: this key is required; add it")
-        if isinstance(self.data, TableData) and self.data.task == "regression":
-            raise ValueError("data.task: a service's gates measure accuracy, so it needs classes; use data.bins")
+        if isinstance(self.model, ExternalModel):
+            self._check_external(self.model)
+        else:
+            self._check_built_in(self.model)
         if isinstance(self.data, TableData) and not self.data.identity:
             raise ValueError("data.identity: requests name people; give the column that says whose row it is")
-        if self.model.kind in ("cnn", "resnet18") and not isinstance(self.data, ImageData):
-            raise ValueError(
-                f"model.kind: {self.model.kind} slides filters over images, and this data is a table; use kind: mlp"
-            )
-        if self.method.moves_inputs and self.model.kind == "custom" and self.model.inputs == "tokens":
-            raise ValueError(f"method: {self.method.kind} {NO_INPUT_GRADIENT}")
-        if self.model.private:
-            raise ValueError(
-                "model.private: a service fits its encoder on everyone, keeps the seed of its noise and releases many "
-                "models, so DP-SGD's promise would not hold; remove it"
-            )
         if self.encoder and not self.weights:
             raise ValueError("encoder: it belongs to an adopted model; give its weights too, or remove the key")
         if self.held_out_path and not isinstance(self.data, TableData):
             raise ValueError("held_out_path: it is for tables; for images use data.test_path")
         return self
+
+    def _check_built_in(self, model: Model) -> None:
+        if isinstance(self.data, TableData) and not self.data.label:
+            raise ValueError("data.label: this key is required; add it")
+        if isinstance(self.data, TableData) and self.data.task == "regression":
+            raise ValueError("data.task: a service's gates measure accuracy, so it needs classes; use data.bins")
+        if model.kind in ("cnn", "resnet18") and not isinstance(self.data, ImageData):
+            raise ValueError(
+                f"model.kind: {model.kind} slides filters over images, and this data is a table; use kind: mlp"
+            )
+        if self.method.moves_inputs and model.kind == "custom" and model.inputs == "tokens":
+            raise ValueError(f"method: {self.method.kind} {NO_INPUT_GRADIENT}")
+        if model.private:
+            raise ValueError(
+                "model.private: a service fits its encoder on everyone, keeps the seed of its noise and releases many "
+                "models, so DP-SGD's promise would not hold; remove it"
+            )
+
+    def _check_external(self, model: ExternalModel) -> None:
+        if isinstance(self.data, ImageData):
+            raise ValueError(
+                "data.kind: an external model's service takes a table; put each image's bytes in a column of Parquet"
+            )
+        if self.encoder:
+            raise ValueError("encoder: an external model gets its rows as they are; remove the key")
+        if self.recovery != Recovery():
+            raise ValueError("recovery: only your method can train an external model further; remove the key")
+        for step in steps_of(self.method):
+            if not isinstance(step, Custom | Retrain):
+                raise ValueError(
+                    f"method: {step.kind} needs a built-in model's weights; for an external model use retrain, or "
+                    'write it as {kind: custom, function: "job.py:unlearn"}'
+                )
+            if isinstance(step, Retrain) and step.content() != Retrain().content():
+                raise ValueError("method: retrain calls train with model.params, and has no settings here; remove them")
+        for key, code in (("model", model), *(("method", step) for step in steps_of(self.method))):
+            if isinstance(code, ExternalModel | Custom) and code.outputs:
+                raise ValueError(
+                    f"{key}.outputs: no purge could reach what your code writes there; remove the key, and write "
+                    "in the model's folder or the working folder"
+                )
+
+
+def _kind_of(data: dict[str, Any]) -> Any:
+    kind = data.get("kind", "sql" if {"url", "query"} & data.keys() else "table" if "path" in data else "synthetic")
+    return "s3" if kind == "table" and str(data.get("path")).startswith("s3://") else kind

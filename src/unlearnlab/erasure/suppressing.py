@@ -8,34 +8,52 @@ import pyarrow as pa
 
 from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.shadow import ShadowAttack
-from unlearnlab.erasure.deployed import Deployed, Member
 from unlearnlab.erasure.evidence import Scores, some_members
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.settings import Policy
+from unlearnlab.methods.catalog import Chain, runs_own_code
 from unlearnlab.methods.method import Request
+from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.rows import Rows
+from unlearnlab.models.settings import Training
 from unlearnlab.models.trainer import fit
+
+VERSION = 1  # of what `Suppressor` does with a method. Raise it with a change, and earlier audits no longer count.
 
 
 class Suppressor:
     """Rows in `quarantine` reach the method as rows to forget, and reach nothing else that takes a gradient."""
 
-    def __init__(self, model: Deployed, rows: pa.Table, quarantine: set[str], stop: ShadowAttack, seed: int) -> None:
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        rows: Rows,
+        table: pa.Table,
+        training: Training,
+        quarantine: set[str],
+        stop: ShadowAttack,
+    ) -> None:
+        """`table` has the `person`, `identity` and `part` of each of the `rows`."""
         self.steps: dict[str, list[str]] = {}  # person → what was done for them
         self.recoveries = 0
         self.idle = False  # whether the method ran, and never changed a weight
         self._turns = 0
-        self._model = model
+        self._ensemble = ensemble
+        self._rows = rows
+        self._table = table
+        self._training = training
         self._stop = stop
         self._quarantine = quarantine
-        self._table = rows = rows.filter(among(rows, "label", model.classes))  # a new class waits for a retraining
-        self._ensemble, self._rows = model.loaded(model.members[0], rows, seed)
-        free = ~among(rows, "person", quarantine)
-        self._retain = free & among(rows, "part", ["train"])
-        self._validation = free & among(rows, "part", ["validation"])
+        free = ~among(table, "person", quarantine)
+        self._retain = free & among(table, "part", ["train"])
+        self._validation = free & among(table, "part", ["validation"])
 
-    def run(self, new: set[str], policy: Policy, floor: float) -> Deployed:
-        """Unlearn the `new` people. Then recover to the `floor`, and unlearn again whoever is detected, in rounds."""
+    def run(self, new: set[str], policy: Policy, baseline: float) -> Ensemble:
+        """Unlearn the `new` people. Then recover, and unlearn again whoever is detected, in rounds.
+
+        `baseline` is the last exact model's validation accuracy.
+        """
+        floor = max(baseline - policy.recovery.drop, policy.min_accuracy)
         self._unlearn(new, policy, "ran on")
         for _ in range(policy.recovery.rounds):
             if low := bool(self._ensemble.accuracy(self._picked(self._validation))[0] < floor):
@@ -44,7 +62,7 @@ class Suppressor:
                 self._unlearn(back, policy, "ran again, after a re-check found them, on")
             elif not low:
                 break
-        return replace(self._model, members={0: Member(self._model.members[0].encoder, [self._ensemble.state(0)])})
+        return self._ensemble
 
     def _picked(self, mask: Mask) -> Rows:
         return self._rows.picked([np.flatnonzero(mask)])
@@ -57,7 +75,7 @@ class Suppressor:
         models = self._ensemble.copy(f"turn {self._turns}")
         retain, forget, validation = map(self._picked, (self._retain, theirs, self._validation))
         before = self._confidence(theirs) >= 0
-        policy.method.unlearn(models, Request(retain, forget, validation, network, self._model.training, [self._stop]))
+        policy.method.unlearn(models, Request(retain, forget, validation, network, self._training, [self._stop]))
         old = self._ensemble.state(0)
         new = models.state(0)
         if old.keys() != new.keys() or any(old[name].shape != each.shape for name, each in new.items()):
@@ -81,7 +99,7 @@ class Suppressor:
 
     def _recover(self, policy: Policy) -> None:
         self.recoveries += 1
-        training = self._model.training
+        training = self._training
         models = self._ensemble.copy(f"recovery {self.recoveries}")
         gentle = training.model_copy(update={"lr": policy.recovery.lr or training.lr, "schedule": "linear"})
         epochs = policy.recovery.steps / math.ceil(self._retain.sum() / training.batch_size)
@@ -93,3 +111,33 @@ class Suppressor:
         watched = asked | self._validation | some_members(self._table, self._retain)
         scores = Scores.of(self._table.filter(watched), self._confidence(watched), self._quarantine)
         return replace(scores, floor=0).detected & self._quarantine
+
+
+class AsServed(Chain):
+    """For an audit: the policy's method with its recovery and re-checks. Its `steps` say what it needs of a study."""
+
+    policy: Policy
+
+    @property
+    def stacks(self) -> bool:
+        return False
+
+    @property
+    def attacked(self) -> bool:
+        return True
+
+    def unlearn(self, ensemble: Ensemble, request: Request) -> None:
+        rows = request.retain + request.forget + request.validation
+        people = pa.array(rows.examples.identity[rows.index[0]], pa.string())
+        trained = request.retain.sizes[0] + request.forget.sizes[0]
+        parts = np.where(np.arange(len(people)) < trained, "train", "validation")
+        table = pa.table({"person": people, "identity": people, "part": parts})
+        asked = set(rows.examples.identity[request.forget.index[0]])
+        (stop,) = request.attacks
+        assert isinstance(stop, ShadowAttack)
+        baseline = float(ensemble.accuracy(request.validation)[0])
+        ensemble.adopt(
+            Suppressor(ensemble, rows, table, request.training, asked, stop).run(asked, self.policy, baseline)
+        )
+        if runs_own_code(self):  # a study expects that such a method leaves a module
+            ensemble.become(ensemble.module(0), rows.examples.classes)

@@ -3,10 +3,12 @@
 import ast
 import hashlib
 import importlib
+import importlib.metadata
 import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,13 +30,18 @@ def _located(reference: str, info: ValidationInfo) -> str:
 Reference = Annotated[str, AfterValidator(_located)]
 
 
-def load(reference: str) -> Callable[..., Any]:
-    """Run the file as it is now, with its folder importable, as if it were a script."""
+def load(reference: str, movable: bool = False) -> Callable[..., Any]:
+    """Run the file as it is now, with its folder importable, as if it were a script.
+
+    A `movable` file's module is named after the file and not its place, so that what it pickles in one folder loads
+    in another.
+    """
     source, _, name = reference.rpartition(":")
     if source.endswith(".py"):
         path = _file(source)
         _import_from(path.parent, local_files(reference))
-        module = type(sys)(f"_unlearnlab_user_{hashlib.sha256(source.encode()).hexdigest()[:12]}")
+        named = path.name if movable else source
+        module = type(sys)(f"_unlearnlab_user_{hashlib.sha256(named.encode()).hexdigest()[:12]}")
         module.__file__ = source
         sys.modules[module.__name__] = module
         exec(compile(path.read_bytes(), source, "exec", dont_inherit=True), module.__dict__)
@@ -67,6 +74,31 @@ def stop_importing_from(folder: Path) -> None:
     """Before a temporary folder is removed, since anyone might then make another of its name."""
     for folders in (_FOLDERS, sys.path):
         folders[:] = [each for each in folders if each != str(folder)]
+
+
+def unload(folder: Path) -> None:
+    """Forget the modules that came from within `folder`, with whatever their global variables hold."""
+    for each in [each for each in _FOLDERS if Path(each).is_relative_to(folder)]:
+        stop_importing_from(Path(each))
+    inside = f"{folder}{os.sep}"
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(inside):
+            del sys.modules[name]
+
+
+def requirements(sources: Iterable[bytes], module: str = "") -> list[str]:
+    """The installed distributions that these files import or that hold the `module`, each pinned to its version."""
+    names = {module}
+    for node in (node for source in sources for node in ast.walk(ast.parse(source))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names.add(node.module or "")
+    found = {each for name in names for each in _distributions().get(name.partition(".")[0], ())} - {"unlearnlab"}
+    return [f"{each}=={importlib.metadata.version(each).partition('+')[0]}" for each in sorted(found)]
+
+
+_distributions = cache(importlib.metadata.packages_distributions)  # it reads the list of every installed file
 
 
 def fingerprint(reference: str) -> str:

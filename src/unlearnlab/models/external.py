@@ -40,6 +40,7 @@ def _located(source: str, info: ValidationInfo) -> str:
 
 class ExternalModel(OwnCode):
     revision: ClassVar[int | None] = None
+    movable: ClassVar[bool] = False  # as `code.load` means it
 
     kind: Literal["external"] = "external"
     code: Annotated[str, AfterValidator(_located)] = Field(
@@ -57,7 +58,7 @@ class ExternalModel(OwnCode):
     def function(self, name: str) -> Callable[..., Any] | None:
         """A file is run anew for each call, so that one model cannot reach another through its global variables."""
         try:
-            return load(f"{self.code}:{name}")
+            return load(f"{self.code}:{name}", self.movable)
         except InputError:
             if name in REQUIRED:
                 raise
@@ -74,12 +75,12 @@ class ExternalModel(OwnCode):
             raise WrongResultError("train left its folder empty; save the model there, for score to read")
 
     def scores(self, folder: Path, rows: pa.Table) -> NDArray[np.float64]:
-        return _one_for_each("score", self.call(self.function("score"), folder, rows), len(rows))
+        return one_for_each("score", self.call(self.function("score"), folder, rows), len(rows))
 
     def utilities(self, folder: Path, rows: pa.Table) -> NDArray[np.float64] | None:
         """None if the code has no function for them."""
         function = self.function("utility")
-        return _one_for_each("utility", self.call(function, folder, rows), len(rows)) if function else None
+        return one_for_each("utility", self.call(function, folder, rows), len(rows)) if function else None
 
 
 AnyModel = Annotated[Mlp | Cnn | ResNet18 | CustomModel | ExternalModel, Field(discriminator="kind")]
@@ -90,7 +91,7 @@ def seed_for_code(seed: int) -> int:
     return seed % 2**31
 
 
-def _one_for_each(name: str, result: Any, rows: int) -> NDArray[np.float64]:
+def one_for_each(name: str, result: Any, rows: int) -> NDArray[np.float64]:
     try:
         values = np.asarray(result.detach().cpu().double() if hasattr(result, "detach") else result, np.float64)
     except (TypeError, ValueError):

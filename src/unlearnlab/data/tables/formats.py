@@ -40,7 +40,7 @@ def read_cells(spec: TableData, content: bytes | None) -> Cells:
 
 def bytes_of(spec: TableData) -> bytes:
     try:
-        return spec.path.read_bytes()
+        return spec.read_bytes()
     except OSError as error:
         raise InputError(
             f"data.path: cannot read {spec.path} ({error.strerror}). "

@@ -39,6 +39,11 @@ def load_table(spec: TableData, raw: bool = False) -> Loaded:
     return pa.concat_tables(both), (*notes, *(f"In data.test_path: {note}" for note in more))
 
 
+def load_raw_like(spec: TableData, schema: pa.Schema) -> Loaded:
+    """More rows for the user's own code, with the columns and types of the first."""
+    return _raw(spec, schema)
+
+
 def _clean(table: CleanTable) -> Loaded:
     rows = dataset(table.features, table.label, table.numbers if table.identity is None else table.identity)
     return rows.append_column("row", table.numbers), table.notes

@@ -79,10 +79,18 @@ class TableData(Settings):
         return self.label or self.identity or "\0"
 
     @property
-    def of_test_file(self) -> Self | None:
-        """It is read as the first file is, but that one's member and sheet were its own."""
-        own = {"path": self.test_path, "test_path": None, "member": None, "sheet": None}
-        return self.model_copy(update=own) if self.test_path else None
+    def of_test_file(self) -> "TableData | None":
+        return self.of_file(self.test_path) if self.test_path else None
+
+    def read_bytes(self) -> bytes:
+        return self.path.read_bytes()
+
+    def of_file(self, path: Path, member: str | None = None, sheet: str | None = None) -> "TableData":
+        """Another file, which is read as the first table is. That one's place, member and sheet were its own."""
+        shared = {key: getattr(self, key) for key in self.model_fields_set & TableData.model_fields.keys()}
+        return TableData(
+            **shared | {"kind": "table", "path": path, "test_path": None, "member": member, "sheet": sheet}
+        )
 
     def person(self, identity: str) -> str:
         """Whose id this is, by `identity_pattern`. It is empty if the pattern does not fit."""

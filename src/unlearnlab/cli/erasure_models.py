@@ -1,0 +1,59 @@
+"""`unlearnlab erasure refresh` and `audit`: one function per command, with its help as its docstring."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+_VERDICTS = {
+    "leaks": "an attack still tells which stand-ins a model had trained on",
+    "inconclusive": "no attack found the stand-ins, but the audit cannot show that it would have",
+    "no_leak_found": "attacks that found the stand-ins before the method did not find them after it",
+}
+
+
+def add(command: Callable[..., ArgumentParser]) -> None:
+    command(refresh).add_argument("--dry-run", action="store_true", help="only count the rows that would change")
+    auditing = command(audit)
+    auditing.add_argument("--models", type=int, metavar="N", help="as a study's audit.models; by default 64")
+    auditing.add_argument("--stand-ins", type=int, metavar="N", help="people, of whom each model forgets half")
+    auditing.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def refresh(options: Namespace) -> None:
+    """Read the service's source again, leaving out anyone who has made a request."""
+    from unlearnlab._api.erasing import ErasureService
+
+    counts = ErasureService(options.name, home=options.home).refresh(dry_run=options.dry_run)
+    print(
+        "The source has {added:,} new or changed row(s), {unchanged:,} that were held already, and {left_out:,} of "
+        "people who made a request, which are left out.".format(**counts)
+    )
+    if counts["gone"]:
+        print(f"It no longer has {counts['gone']:,} of the service's row(s), which the next exact release deletes.")
+    if options.dry_run:
+        print("Nothing was changed.")
+    elif counts["added"] or counts["gone"]:
+        print(f"The model is as it was. `unlearnlab erasure retrain {options.name}` builds one from these rows.")
+
+
+def audit(options: Namespace) -> int:
+    """Audit the service's method on its own data and model, with people who have not asked standing in."""
+    from unlearnlab._api.erasing import ErasureService
+
+    service = ErasureService(options.name, home=options.home)
+    print("An audit trains many models. Requests are taken meanwhile, and releases wait.", file=sys.stderr)
+    found = service.audit(models=options.models, stand_ins=options.stand_ins)
+    if options.format == "json":
+        print(json.dumps(found))
+    else:
+        print("{method}: {verdict}, with {models} model(s) and {stand_ins:,} stand-ins.".format(**found))
+        print(f"That is, {_VERDICTS[found['verdict']]}.")
+        if found["attack"] and found["remaining"] is not None:
+            print(
+                f"The strongest attack was {found['attack']}. Up to {found['remaining']:.0%} of the leak may be left."
+            )
+        if found["verdict"] == "inconclusive":
+            print("More --models or --stand-ins may settle it, unless the model gives no one away to begin with.")
+        print("Where the audit differs from a release:", *found["differences"], sep="\n- ")
+    return int(found["verdict"] != "no_leak_found")

@@ -1,0 +1,88 @@
+"""Reading a service's source again.
+
+A refreshed service's rows have an `origin`: `source`, `file` for those that `add` or a held-out file gave, or `left`
+for those that the source no longer has. The model in production may have trained on a row that has left. So the row
+stays, where a request still finds it, until the next exact release builds a model without it.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from unlearnlab._errors import InputError
+from unlearnlab.data.tables.new_rows import Conventions
+from unlearnlab.data.tables.settings import TableData
+from unlearnlab.erasure import loading
+from unlearnlab.erasure.people import Mask, among, check_distinct, table_like, with_pseudonyms
+from unlearnlab.erasure.state import State
+from unlearnlab.erasure.vault import Vault
+
+
+def refresh(vault: Vault, dry_run: bool) -> dict[str, int]:
+    """Counts of rows: the source's that are `added`, `unchanged` or `left_out`, and the service's that are `gone`."""
+    with vault.lock():
+        state = settled(vault)
+        if not isinstance(spec := loading.source_of(state), TableData):
+            raise InputError("only a table can be refreshed; give this service more images with `erasure add`")
+        held = vault.rows(state.data)
+        rows = with_pseudonyms(table_like(spec, held, Conventions(**state.created["habits"])), vault)
+        check_distinct(rows)
+        found, new = _matched(held, rows)
+        with vault.ledger() as ledger:  # so that a request that arrives meanwhile is not missed
+            asked = loading.everyone_who_asked(State.of(ledger.events))
+            before = _origins(held, state.created)
+            after = np.where(found, "source", np.where(before == "file", "file", "left"))
+            quarantined = among(held, "person", asked)  # re-checks need these rows as the model saw them
+            after = np.where(quarantined, before, after)
+            left_out = among(rows, "person", asked)
+            fresh = rows.filter(new & ~left_out)
+            counts = {"added": len(fresh), "unchanged": int((~new & ~left_out).sum()), "left_out": int(left_out.sum())}
+            counts["gone"] = int(((after == "left") & ~quarantined).sum())
+            if dry_run or not (len(fresh) or (after != before).any()):
+                return counts
+            marked = held.select([each for each in held.column_names if each != "origin"])
+            marked = marked.append_column("origin", pa.array(after, pa.string()))
+            data = vault.put_rows(loading.joined(marked, loading.as_next_batch(fresh, held, state, "source")))
+            ledger.append("added", data=data, refreshed=True, **counts)
+        state = vault.state()
+        vault.keep_only(state.objects(state.kept))
+    return counts
+
+
+def settled(vault: Vault) -> State:
+    """The state of a service that has a model, and is between releases."""
+    state = vault.ready()
+    state.check_model()
+    state.check_active()
+    if state.prepared or state.restoring:
+        name = state.created["name"]
+        raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {name}`")
+    return state
+
+
+def _matched(held: pa.Table, rows: pa.Table) -> tuple[Mask, Mask]:
+    """Which of the `held` rows are among the source's `rows`, and which of those are new. Equal rows pair off."""
+    ours = loading.contents_of(held)
+    theirs = loading.contents_of(rows)
+    return _among(ours, theirs), ~_among(theirs, ours)
+
+
+def _among(contents: list[str], others: list[str]) -> Mask:
+    unpaired = Counter(others)
+    found = np.zeros(len(contents), bool)
+    for place, each in enumerate(contents):
+        found[place] = unpaired[each] > 0
+        unpaired[each] -= 1
+    return found
+
+
+def _origins(held: pa.Table, created: dict[str, Any]) -> NDArray[np.str_]:
+    if "origin" in held.column_names:
+        return np.asarray(held["origin"].to_numpy(), str)
+    from_source = among(held, "batch", [0])
+    if created.get("held_out_apart") or created["source"].get("test_path"):
+        from_source &= among(held, "part", ["train"])
+    return np.where(from_source, "source", "file")
