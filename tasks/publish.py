@@ -7,11 +7,11 @@ from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
+from unlearnlab.report.markdown import results
 from unlearnlab.report.publishing import draw, publish_record
-from unlearnlab.report.terminal import as_text
 from unlearnlab.store import record
 from unlearnlab.store.home import Home
-from unlearnlab.tasks.launched import fenced
+from unlearnlab.store.mlflow_pages import file_page, runs_page
 from unlearnlab.tasks.workers import workers
 
 
@@ -21,12 +21,11 @@ def publish(home: Home, key: str, study: str) -> None:
     stored = record.load(home.store, key)
     links = ""
     if place := publish_record(home, stored, _start_drawing):
-        run = f"{home.mlflow_page}/#/experiments/{place[0]}/runs/{place[1]}"
-        view = "?workflowType=machine_learning"
-        links = f"[Open in MLflow]({run}{view}), or its [report]({run}/artifacts/index.html{view}).\n\n"
+        runs, report = (f"{home.mlflow_page}/{page}" for page in (runs_page(*place), file_page(*place, "index.html")))
+        links = f"[Open its runs in MLflow]({runs}), or its whole [report]({report}).\n\n"
     else:
         get_run_logger().warning(f"MLflow at {home.mlflow_address} failed. Once it works, run `unlearnlab mirror`.")
-    create_markdown_artifact(links + fenced(as_text(stored)), description="Results")
+    create_markdown_artifact(links + results(stored), description="Results")
 
 
 def _start_drawing(stored: record.Record, folder: Path) -> Callable[[], object] | None:

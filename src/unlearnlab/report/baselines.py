@@ -1,7 +1,7 @@
 """Retraining at a limited cost, which any method must beat to be worth its trouble."""
 
+from unlearnlab.audit.reason import listed
 from unlearnlab.report.numbers import Numbers
-from unlearnlab.report.text import listed
 
 _NEAR = 1.5  # costs within this factor count as equal
 _NAMED = 5

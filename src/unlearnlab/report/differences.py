@@ -25,7 +25,7 @@ def differences(numbers: Numbers) -> Table:
             numbers.measure(STRONGEST if row["metric"] == STRONGEST_AUC else row["metric"]).title,
             row["method"],
             row["other"],
-            Mean(row["difference"], row["low"], row["high"]),
+            Mean(row["difference"], row["low"], row["high"]).within(numbers.range_of(row["metric"]).of_differences),
             row["p_value"],
         ]
         for row in once.slice(0, _ROWS).to_pylist()

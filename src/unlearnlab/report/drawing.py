@@ -5,7 +5,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Final
@@ -19,12 +19,15 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLo
 
 from unlearnlab.report import font
 from unlearnlab.report.text import printable
+from unlearnlab.store.ranges import Range
 from unlearnlab.store.summary import Mean
 
 Look = dict[str, Any]  # the keyword arguments of a line
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7f3c8d", "#8c564b")
 _DPI = 170
+_ANY = Range()
+_ROUNDING = 1e-9
 _MARKERS = "os^vDP<X>ph"
 _TICK_LEFT: Final = 0  # Matplotlib's numbers for these markers
 _TICK_DOWN: Final = 3
@@ -50,6 +53,11 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
+
+    @property
+    def inches(self) -> float:
+        """Its width, from the PNG's header."""
+        return int.from_bytes(self.png[16:20]) / _DPI
 
     @classmethod
     def of(cls, name: str, caption: str, figure: Figure) -> "Picture":
@@ -115,6 +123,20 @@ def reach(means: Sequence[Mean]) -> list[list[float]]:
     ]
 
 
+def keep_within(panels: Iterable[Axes], x: Range = _ANY, y: Range = _ANY) -> None:
+    """Leave no margin past what a measure can be. Call it once the panels, and any that share an axis, are drawn."""
+    for axes in panels:
+        for limits, data, (low, high), set_bounds in (
+            (x, axes.dataLim.intervalx, axes.get_xbound(), axes.set_xbound),
+            (y, axes.dataLim.intervaly, axes.get_ybound(), axes.set_ybound),
+        ):
+            # Limits that the data break are wrong, and must hide nothing.
+            if limits != _ANY and limits.least - _ROUNDING <= data[0] <= data[1] <= limits.most + _ROUNDING:
+                set_bounds(max(low, limits.least), min(high, limits.most))
+        for bars in axes.containers:  # a point on the edge is still drawn whole
+            bars[0].set(clip_on=False, in_layout=False)
+
+
 def finite(mean: Mean | None) -> Mean | None:
     return mean if mean and math.isfinite(mean.value) else None
 
@@ -132,7 +154,7 @@ def plain_ticks(axis: Axis) -> None:
 
 def log_rates(axes: Axes, lowest: float) -> None:
     """Both axes from `lowest` to 1. Each one's minor ticks are the markers of one line, which draws far faster."""
-    axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1.1))
+    axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1))
     decades = [10.0**power for power in range(math.floor(math.log10(lowest)), 1)]
     minor = [rate for decade in decades for digit in range(2, 10) if lowest <= (rate := digit * decade) < 1]
     edge = [0] * len(minor)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Look, Picture, label
@@ -21,9 +22,10 @@ def roc(numbers: Numbers) -> Picture | None:
     """Each cell has a panel for each attack and level, in as many rows as they need."""
     if not (curves := numbers.grouped("curves", "cell", "attack", "level", "method")):
         return None
+    curves = {key: points for key, points in curves.items() if key[2] != "row" or key[0] not in numbers.one_row_each}
     kinds = sorted(dict.fromkeys(key[1:3] for key in curves), key=lambda kind: kind[1])
     cells, left_out = spread(list(dict.fromkeys(key[0] for key in curves)), min(max(_PANELS // len(kinds), 2), _CELLS))
-    columns = len(kinds) if len(kinds) <= 4 else 3
+    columns = 2 if len(kinds) == 4 else min(len(kinds), 3)
     rows = math.ceil(len(kinds) / columns)
     figure, panels = drawing.grid(len(cells) * rows, columns, 2.7 if rows == 1 else 2.1)
     looks = drawing.looks(numbers.methods, marker="")
@@ -35,7 +37,7 @@ def roc(numbers: Numbers) -> Picture | None:
             own = [
                 (curves[key], look) for name, look in looks.items() if (key := (cell, attack, level, name)) in curves
             ]
-            _curves(axes, own)
+            _curves(axes, own, "as by identity" if level == "row" and cell in numbers.one_row_each else "n/a")
             axes.set_title(f"{label(cell, 32, 2)}\n{attack}, by {level}".strip())
         for axes in block[len(kinds) :]:
             axes.set_visible(False)
@@ -48,17 +50,18 @@ def roc(numbers: Numbers) -> Picture | None:
     return Picture.of("roc", caption + left_out, figure)
 
 
-def _curves(axes: Axes, curves: Sequence[tuple[list[dict[str, Any]], Look]]) -> None:
+def _curves(axes: Axes, curves: Sequence[tuple[list[dict[str, Any]], Look]], otherwise: str) -> None:
     if not curves:  # a sweep may leave an attack out of some cells
         axes.set_axis_off()
-        axes.text(0.5, 0.5, "n/a", ha="center", color="#555555")
+        axes.text(0.5, 0.5, otherwise, ha="center", color="#555555")
         return
     seen = [point["fpr"] for points, _ in curves for point in points if point["fpr"]]
     lowest = float(np.clip(min(seen), 1e-4, 0.1))
     rates = np.geomspace(lowest, 1, 300)  # a straight segment of the curve bends on log axes
+    room = TransformedBbox(Bbox.from_extents(0, 0, 1, 1.05), axes.transAxes)  # a curve along the top is drawn whole
     for points, look in curves:
         found = np.interp(rates, [point["fpr"] for point in points], [point["tpr"] for point in points])
-        axes.plot(rates, found.clip(lowest / 10), **look)
+        axes.plot(rates, found.clip(lowest / 10), **look)[0].set_clip_box(room)
     axes.plot([lowest, 1], [lowest, 1], color="#999999", linewidth=0.8, linestyle=":", zorder=0)
     drawing.log_rates(axes, lowest)
 

@@ -29,7 +29,7 @@ def asked_for(numbers: Numbers) -> bool:
 
 def metrics(numbers: Numbers) -> Table:
     whole = [key for key in keys(numbers) if ":" not in key]
-    return tables.estimates(numbers, "metrics", f"{_basis(numbers)} Shares are fractions.", whole)
+    return tables.estimates(numbers, "metrics", f"{tables.basis(numbers)} Shares are fractions.", whole)
 
 
 def parts(numbers: Numbers) -> Iterator[Table]:
@@ -44,7 +44,7 @@ def parts(numbers: Numbers) -> Iterator[Table]:
             for key in own
             if any(means := [numbers.get(cell, method, key) for method in numbers.methods])
         ]
-        caption = " ".join([caption, _basis(numbers), *tables.caveats(numbers, own)])
+        caption = " ".join([caption, tables.basis(numbers), *tables.caveats(numbers, own)])
         yield tables.by_cell(numbers, name, caption, ["Measure", *numbers.methods], rows)
 
 
@@ -64,8 +64,3 @@ def _golds(numbers: Numbers, own: list[str]) -> str:
     means = (numbers.get(cell, "gold", key) for cell in numbers.cells for key in own)
     known = sorted((mean for mean in means if mean and math.isfinite(mean.value)), key=lambda mean: mean.value)
     return " to ".join(dict.fromkeys(shown(mean)[0] for mean in (*known[:1], *known[-1:])))
-
-
-def _basis(numbers: Numbers) -> str:
-    counts, unit = numbers.over()
-    return f"One {unit}, so there are no intervals." if counts == [1] else f"Means over {unit}s, with 95% intervals."

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from unlearnlab._errors import not_written
+from unlearnlab.store.report_files import LIST, candidates, listed
 
 RUNS = "runs"  # in a study's folder: a folder for the report of each run that was asked for by name
-_LIST = ".report-files.json"  # what the last report wrote here, so that nothing else is ever removed
 _PUBLISHED = ".published.json"  # which a run leaves beside its report
 _PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
 
@@ -20,8 +20,8 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
     Figures and tables that only that report had are removed.
     """
-    earlier = _listed(folder)
-    contents = {**files, _LIST: json.dumps(list(files)).encode()}
+    earlier = listed(folder)
+    contents = {**files, LIST: json.dumps(list(files)).encode()}
     partials = {folder / f"{name}.{uuid.uuid4().hex}.partial": name for name in contents}
     try:
         for partial, name in partials.items():
@@ -41,9 +41,9 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def files_of_report(folder: Path) -> list[Path]:
     """With those of a writing that was killed, and those of earlier runs. The list comes last."""
-    partials = [path for path in _candidates(folder) if _PARTIAL.fullmatch(path.name)]
+    partials = [path for path in candidates(folder) if _PARTIAL.fullmatch(path.name)]
     earlier = [path for each in _of_runs(folder) for path in files_of_report(each)]
-    return [*earlier, *_listed(folder), *partials, folder / _PUBLISHED, folder / _LIST]
+    return [*earlier, *listed(folder), *partials, folder / _PUBLISHED, folder / LIST]
 
 
 def remove_report(folder: Path) -> None:
@@ -58,16 +58,3 @@ def remove_report(folder: Path) -> None:
 
 def _of_runs(folder: Path) -> list[Path]:
     return [each for each in folder.glob(f"{RUNS}/*") if each.is_dir() and not each.is_symlink()]
-
-
-def _listed(folder: Path) -> set[Path]:
-    try:
-        names = json.loads((folder / _LIST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return set()
-    return {path for path in _candidates(folder) if path.relative_to(folder).as_posix() in names}
-
-
-def _candidates(folder: Path) -> list[Path]:
-    places = ("index.html*", f"{_LIST}*", "figures/*", "tables/*")
-    return [path for place in places for path in folder.glob(place)]

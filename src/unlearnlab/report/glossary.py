@@ -32,7 +32,10 @@ _COLUMNS = {  # those that are no single measure: what each is, and its ideal va
     "Identity TPR at 1%": ("The chance that it finds a forgotten person, at 1% false alarms.", "0.01"),
     "Row AUC": ("The chance that it ranks a forgotten row above one that was never seen.", "0.5"),
     "Row TPR at 1%": ("The chance that it finds a forgotten row, at 1% false alarms.", "0.01"),
-    "Attack's p": ("How often, under a redrawn design, any attack looks as good as this one does.", "above 0.05"),
+    "Attack's p": (
+        "How often any attack looks as good as this one, when the lists of whom each model trained on are shuffled.",
+        "above 0.05",
+    ),
     "Exposed": ("How many of the candidates are each found on their own.", "0"),
     "Recall": ("The share of the forgotten class's rows that an attack picks out.", "Gold's"),
     "Excess": ("That, less the same attack's recall on Gold's models.", "0"),
@@ -63,9 +66,21 @@ def glossary(numbers: Numbers, headings: Collection[str]) -> Table:
     # By the columns above, and by a line on each attack. The field's metrics have a table of their own.
     explained = set(numbers.of_attacks(MembershipAttack)) - {EPSILON} | {each.key for each in whole_class.MEASURES}
     measures = [numbers.measure(key) for key in numbers.keys if key not in explained and not numbers.described(key)]
+    measures = [each for each in measures if not numbers.repeats(each.key)]
     rows = [*columns, *_attacks(numbers), *([each.title, each.meaning, each.ideal] for each in measures)]
     used = [f"{kind} follows {attack.citation}." for kind, attack in ATTACKS.items() if numbers.of_attacks(attack)]
     return Table("measures", " ".join(used), ["Measure", "What it is", "Ideal value"], rows)
+
+
+def meanings(numbers: Numbers, words: Table) -> dict[str, str]:
+    """By a column's heading: what the glossary `words`, or a metric's definition, says of it."""
+    metrics = (numbers.measure(key) for key in numbers.keys if numbers.described(key))
+    rows = [*words.rows, *([each.title, each.meaning, each.ideal] for each in metrics)]
+    found = {str(title): f"{text}{f' Ideal: {ideal}' * bool(ideal)}".rstrip(".") + "." for title, text, ideal in rows}
+    attacks = {kind: numbers.measure(auc_of(kind)).title for kind in numbers.attacks}
+    attacks |= {kind: f"{kind} recall" for kind in numbers.class_attacks}
+    found |= {kind: str(meaning) for kind, title in attacks.items() for name, meaning, _ in rows if name == title}
+    return found | {f"{title} (%)": meaning for title, meaning in found.items()}
 
 
 def _attacks(numbers: Numbers) -> Iterator[list[str]]:

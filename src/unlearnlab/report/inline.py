@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from unlearnlab.report import drawing, exposure, field, rankings, requests, tables, verdicts
+from unlearnlab.report import drawing, exposure, field, rankings, reasons, requests, tables, verdicts
 from unlearnlab.report.baselines import about_baselines
+from unlearnlab.report.lead import Lead
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.templates import template
 from unlearnlab.store.record import Record
@@ -20,6 +21,8 @@ def as_html(record: Record, report: Path) -> str:
         ]
     return template("inline.html.j2").render(
         record=record,
+        lead=Lead.of(numbers),
+        reasons=reasons.findings(numbers),
         verdicts=verdicts.verdicts(numbers),
         comparison=tables.comparison(numbers),
         metrics=field.metrics(numbers) if field.asked_for(numbers) else None,

@@ -17,29 +17,34 @@ _STRONGEST = (
     "so Gold's is a little above 0.5."
 )
 TIMES = (
-    "A built-in method shares its time with a stack of models in compiled code, while a custom one runs alone in "
+    "A built-in method trains many models at once in compiled code, while a custom one trains each alone in "
     "PyTorch, so the same work can take many times as long. Compare costs."
 )
 _TOW = "The product, over forget, retain and test, of 1 − the gap to Gold's accuracy."
-_ENTANGLEMENT = "How much retain and forget overlap in the model's last hidden layer. Higher is harder to unlearn."
+ENTANGLEMENT = (
+    "Entanglement is how much the retain and forget rows overlap in a model's last hidden layer, from 0 upward with "
+    "no limit. Near 4, their centres lie about as far apart as a row lies from its own centre; near 400, a tenth as "
+    "far. Higher is harder to unlearn."
+)
+_LESS_GOLDS = "The audit's models' accuracy on unseen people, less Gold's."
 _OTHERS = (
     Measure("accuracy_test", "Test accuracy", "On the test identities, which no model trained on.", AS_GOLD),
     Measure("accuracy_population", "Population accuracy", "On 5,000 fresh synthetic people, a row each.", AS_GOLD),
     Measure("accuracy_retain", "Retain accuracy", "On the training rows that stay.", AS_GOLD),
     Measure("accuracy_forget", "Forget accuracy", "On the rows to forget. Far below Gold's is a leak too.", AS_GOLD),
     Measure("tow", "ToW", _TOW, "1"),
-    Measure("entanglement", "Entanglement", _ENTANGLEMENT, "none"),
+    Measure("entanglement", "Entanglement", ENTANGLEMENT, "none"),
     Measure("seconds", "Seconds", f"The time that a model took, when it was computed. {TIMES}", "none"),
     Measure("epsilon", "Promised ε", "What a theorem promises for each row. It is not measured.", "low"),
     Measure("redacted", "Redacted", "The share of forget rows that the method's own attack calls out.", "1"),
     Measure("out_before", "Out before", "The share that it called out in Full already.", "0, or it shows little"),
     Measure("cost_of_attack", "Cost of attack", "Training that attack's shadow model, once, over Gold's cost.", "low"),
     Measure("utility_row_accuracy", "Audit accuracy", "The audit's models' accuracy on unseen people.", AS_GOLD),
-    Measure("utility_row_accuracy_difference", "Accuracy less Gold's", "The same, less Gold's.", "0 or more", 0),
+    Measure("utility_row_accuracy_difference", "Accuracy less Gold's", _LESS_GOLDS, "0 or more", 0),
     Measure("zhao_row_tow", "Audit ToW", _TOW, "1"),
-    Measure("zhao_row_entanglement", "Audit entanglement", _ENTANGLEMENT, "none"),
+    Measure("zhao_row_entanglement", "Audit entanglement", ENTANGLEMENT, "none"),
     Measure(STRONGEST, "Strongest AUC", _STRONGEST, AS_GOLD, 0.5),
-    Measure(EXCESS, "Recall less Gold's", "The excess of the attack that decided.", "0", 0),
+    Measure(EXCESS, "Recall less Gold's", "The deciding attack's recall, less its recall on Gold's models.", "0", 0),
     Measure("verdict_all_p_value", "p", "How often chance alone makes the attacks look this good.", "above 0.05"),
 )
 
@@ -69,7 +74,7 @@ _OF_REDACTION = (
     Measure(
         "redaction_speedup",
         "Times faster",
-        "Full's training time (a perceptron's: its share of a stack) over a redaction's.",
+        "Full's training time over a redaction's. Models that train together each count their share of the time.",
         "high",
     ),
     Measure("redaction_cost", "Redaction cost", "Rows passed through the network, over Full's training.", "low"),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import pyarrow.compute as pc
@@ -16,9 +16,10 @@ from unlearnlab.report import marks
 from unlearnlab.report.measures import EXCESS, STRONGEST, measure, measures_of
 from unlearnlab.report.table import Mark, Ranked
 from unlearnlab.report.wording import Wording
+from unlearnlab.store.ranges import ranges_of
 from unlearnlab.store.record import Record
 from unlearnlab.store.redactions import redaction_means
-from unlearnlab.store.summary import BREAKDOWNS, Mean, over_seeds
+from unlearnlab.store.summary import BREAKDOWNS, Mean, of_audits, over_seeds
 
 _BEST: dict[str, Best] = {"tow": "high", "cost": "low", "delta_forgetting_score": "gold"}
 _SHARES = ("accuracy_", "mia_accuracy", "redacted", "out_before")
@@ -36,9 +37,9 @@ class Numbers:
         self.described = cache(self._described)
         self.of: dict[tuple[str, str], dict[str, Mean]] = over_seeds(record)
         self.of_seeds = {key for own in self.of.values() for key in own}
-        for row in record.rows("audits"):
-            own = self.of.setdefault((row["cell"], row["method"]), {})
-            own["{attack}_{level}_{metric}".format(**row)] = Mean(row["value"], row["low"], row["high"])
+        for place, estimates in of_audits(record).items():
+            self.of.setdefault(place, {}).update(estimates)
+        self.range_of = ranges_of(record)
         self.verdicts = {(row["cell"], row["method"]): row for row in record.rows("verdicts")}
         tested = [row["attack"] for row in record.rows("audits") if row["metric"] == "p_value"]
         # Those that decide verdicts, with any that the record has and this installation lacks.
@@ -142,6 +143,21 @@ class Numbers:
         """How many models the cells' means in `metrics` are over, and what each stands for."""
         # A one-run audit's own models stand in for the seeds', unless the study attacks its seeds.
         return self._counts, "model" if any(self.wording.one_run) and not self.of_attacks(SeedAttack) else "seed"
+
+    @cached_property
+    def one_row_each(self) -> set[str]:
+        """The cells in which whoever is audited has a single row, so that rows and identities are one thing."""
+        single = {
+            cell: all(each["rows"] == each["identities"] for each in seeds)
+            for (cell,), seeds in self.grouped("datasets", "cell").items()
+        }
+        for (cell,), people in self.grouped("exposures", "cell").items():
+            single[cell] = all(each["rows"] == 1 for each in people)
+        return {cell for cell, is_single in single.items() if is_single}
+
+    def repeats(self, key: str) -> bool:
+        """Whether it is an attack's measure by row, in a study where that is its measure by identity."""
+        return key.endswith(("_row_auc", "_row_tpr_at_1pct_fpr")) and self.one_row_each.issuperset(self.cells)
 
     def get(self, cell: str, method: str, key: str) -> Mean | None:
         return self.of.get((cell, method), {}).get(key)

@@ -17,6 +17,7 @@ from unlearnlab.store.keys import digest, digest_of
 from unlearnlab.store.record import Record
 
 _NOTE = ".published.json"  # beside a report: of which results it is, and their run in MLflow
+_LAYOUT = 2  # raise it when the report, or its copy in MLflow, changes: a study that runs again is then published again
 _Wait = Callable[[], object]
 
 
@@ -81,7 +82,7 @@ def _note(home: Home, record: Record) -> dict[str, Any]:
 
 def _stamp(home: Home, record: Record) -> str:
     page = home.report_folder(record.study) / "index.html"
-    return digest_of([record.content, version("unlearnlab"), digest(page.read_bytes())])
+    return digest_of([record.content, version("unlearnlab"), _LAYOUT, digest(page.read_bytes())])
 
 
 def _database_state(home: Home) -> str | None:

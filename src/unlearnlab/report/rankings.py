@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Look, Picture, finite, label, reach
-from unlearnlab.report.measures import STRONGEST
+from unlearnlab.report.measures import ENTANGLEMENT, STRONGEST
 from unlearnlab.report.numbers import Numbers, spread
 from unlearnlab.report.table import mark_of
-from unlearnlab.report.tables import caveats
+from unlearnlab.report.tables import about_width, basis, caveats
 from unlearnlab.store.summary import Mean
 
 _CELLS = 6
@@ -34,9 +34,7 @@ def comparison(numbers: Numbers) -> Picture | None:
     keys = numbers.present("delta_forgetting_score", "accuracy_test", "utility_test")
     if not keys or len(numbers.cells) > 1:  # a sweep has figures of its own
         return None
-    counts, unit = numbers.over()
-    caption = f"One {unit}, so there are no intervals." if counts == [1] else f"Means over {unit}s, with 95% intervals."
-    return _side_by_side(numbers, "comparison", caption, keys)
+    return _side_by_side(numbers, "comparison", basis(numbers), keys)
 
 
 def tradeoff(numbers: Numbers) -> Picture | None:
@@ -54,10 +52,12 @@ def tradeoff(numbers: Numbers) -> Picture | None:
             _against(axes, numbers, cell, key, leakage, looks)
             drawing.reference(axes, numbers.measure(leakage).chance)
         row[0].set_ylabel(numbers.measure(leakage).title)
+    for key, column in zip(prices, zip(*panels, strict=True), strict=True):
+        drawing.keep_within(column, numbers.range_of(key), numbers.range_of(leakage))
     drawing.legend(figure, {_named(numbers, name): look for name, look in looks.items()}, _NAME + len(_BASELINE))
     caption = [
         f"Leakage against {numbers.wording.quality} and against cost. Full's and Gold's cost is that of training them.",
-        *["No audit ran, and this one attack misses most leaks."] * (not audited),
+        *["No audit ran, and this one attack misses most leaks." + about_width(numbers)] * (not audited),
         *[_RETRAINING] * bool(numbers.baselines),
         *caveats(numbers, prices[-1:], marks=""),
     ]
@@ -74,10 +74,11 @@ def at_equal_cost(numbers: Numbers) -> Picture | None:
     looks = _looks(numbers)
     for cell, axes in zip(cells, row, strict=True):
         _against(axes, numbers, cell, "cost", keys[0], looks)
+    drawing.keep_within(row, numbers.range_of("cost"), numbers.range_of(keys[0]))
     row[0].set_ylabel(numbers.measure(keys[0]).title)
     drawing.legend(figure, {_named(numbers, name): look for name, look in looks.items()}, _NAME + len(_BASELINE))
     caption = f"What each cost buys. {_RETRAINING} It is exact, so a method must lie above it to be worth its risk."
-    return Picture.of("equal_cost", caption + left_out, figure)
+    return Picture.of("equal_cost", caption + about_width(numbers) + left_out, figure)
 
 
 def _against(axes: Axes, numbers: Numbers, cell: str, x_key: str, y_key: str, looks: dict[str, Look]) -> None:
@@ -129,9 +130,10 @@ def entanglement(numbers: Numbers) -> Picture | None:
     for axes, ((key, title), points) in zip(row, panels.items(), strict=True):
         _scatter(axes, points)
         drawing.reference(axes, numbers.measure(key).chance)
-        axes.set(xlabel="Entanglement in Full", ylabel=numbers.measure(key).title, title=title)
+        drawing.keep_within([axes], numbers.range_of("entanglement"), numbers.range_of(key))
+        axes.set(xlabel="Entanglement in Full (0 is no overlap)", ylabel=numbers.measure(key).title, title=title)
     drawing.legend(figure, {name: look for name, look in looks.items() if name != "gold" or len(panels) > 1})
-    return Picture.of("entanglement", "Leakage against the measured overlap of the retain and forget sets.", figure)
+    return Picture.of("entanglement", f"Leakage against entanglement. {ENTANGLEMENT}", figure)
 
 
 def _scatter(axes: Axes, points: Sequence[tuple[Mean, Mean, Look]]) -> None:
@@ -148,7 +150,7 @@ def _scatter(axes: Axes, points: Sequence[tuple[Mean, Mean, Look]]) -> None:
 def _side_by_side(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Picture:
     cells, left_out = spread(numbers.cells_with(keys[0]), _CELLS)
     looks = _looks(numbers)
-    figure, panels = drawing.grid(len(cells), len(keys), 0.55 + 0.26 * len(looks), sharey="row", sharex="col")
+    figure, panels = drawing.grid(len(cells), len(keys), 0.55 + 0.3 * len(looks), sharey="row", sharex="col")
     for cell, row in zip(cells, panels, strict=True):
         for key, axes in zip(keys, row, strict=True):
             for place, (method, look) in enumerate(looks.items()):
@@ -162,15 +164,16 @@ def _side_by_side(numbers: Numbers, name: str, caption: str, keys: Sequence[str]
             if key == numbers.leakage:
                 _name_attacks(axes, [numbers.verdicts.get((cell, method), {}).get("attack") for method in looks])
         row[0].set_yticks(range(len(looks)), [_named(numbers, method) for method in looks])
-    for key, axes in zip(keys, panels[-1], strict=True):
-        axes.set_xlabel(numbers.measure(key).title)
+    for key, column in zip(keys, zip(*panels, strict=True), strict=True):
+        drawing.keep_within(column, x=numbers.range_of(key))
+        column[-1].set_xlabel(numbers.measure(key).title)
     return Picture.of(name, caption + left_out, figure)
 
 
 def _name_mark(axes: Axes, mean: Mean, place: int) -> None:
     if mark := mark_of(mean):
         above: Look = {"xytext": (0, 4), "textcoords": "offset points"}
-        axes.annotate(mark, (mean.value, place), ha="center", va="bottom", fontsize=6, **above)
+        axes.annotate(mark, (mean.value, place), ha="center", va="bottom", fontsize=8, **above)
 
 
 def _name_attacks(axes: Axes, attacks: Sequence[str | None]) -> None:

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from unlearnlab.audit.reason import listed
 from unlearnlab.report.numbers import Numbers
-from unlearnlab.report.text import listed
 
 _Place = tuple[str, str]  # a cell and a method
 # How the sentences begin that `audit/reason.py` puts after a finding.
@@ -15,6 +15,43 @@ _LIMIT = re.compile(
 )
 _ADVICE = re.compile("To give the audit more|Training changes practically|The starting weights already")
 _PART = re.compile(rf"(?<=\.) (?={_LIMIT.pattern}|{_ADVICE.pattern})")
+_UNTRIED = re.compile(r"\w+ (?:could not apply|was not answered): |Not tried: ")
+_SENTENCE = re.compile(r"(?<=\.) (?=[A-Z])")
+# A finding's sentences without the figures in which methods differ, which the tables have.
+_WITHOUT_FIGURES = {
+    r"^\w+ ((?:tells|finds) .*): identity AUC .*": r"An attack \1.",
+    r"^\w+ picks out .* of the rows of (class .*), and from Gold.*": r"An attack finds more of \1 than in Gold.",
+    r" \(p = [^)]*\)": "",
+    r"^At most \S+ (of Full's \w+ remains)": r"Less than the allowed share \1",
+    r"(?:up to \S+|all) (of Full's \w+ may remain)": r"too much \1",
+    r"(ε is) at least [\d.]+": r"\1 above 0",
+    r"^Each found on their own: .*": "Some people are each found on their own; “Who stays exposed” names them.",
+}
+_ORDER = ("leaks", "inconclusive", "no_leak_found")
+_CELLS = 4  # that are named
+
+
+def findings(numbers: Numbers) -> list[str]:
+    """Why each verdict is what it is, leaks first. A sentence keeps its figures if no other is like it."""
+    alike: dict[str, list[tuple[_Place, str]]] = defaultdict(list)
+    for place, part in sorted(_parts(numbers), key=lambda each: _ORDER.index(numbers.verdicts[each[0]]["verdict"])):
+        if not _LIMIT.match(part):
+            for sentence in [part] if _ADVICE.match(part) else _sentences(part):
+                alike[_general(sentence)].append((place, sentence))
+    lines: dict[str, list[str]] = defaultdict(list)  # by whom they are about
+    everyone = _by_cell(numbers.verdicts)
+    for general, own in alike.items():
+        places, sentences = zip(*own, strict=True)
+        lines[_who(_by_cell(places), everyone)].append(sentences[0] if len(set(sentences)) == 1 else general)
+    return [who + " ".join(own) for who, own in lines.items()]
+
+
+def lacks_attacks(reason: str) -> bool:
+    return any(map(_UNTRIED.match, _PART.split(reason)))
+
+
+def some_cells(cells: Sequence[str], total: int) -> str:
+    return " | ".join(cells) if len(cells) <= _CELLS else f"{len(cells):,} of {total:,} cells"
 
 
 def limits(numbers: Numbers) -> list[str]:
@@ -33,6 +70,18 @@ def doubts(numbers: Numbers) -> list[str]:
     return _shared(numbers, sorted(parts, key=lambda each: bool(_ADVICE.match(each[1]))))
 
 
+def _sentences(finding: str) -> list[str]:
+    """People's names come last, and may hold full stops."""
+    before, found, names = finding.partition(" Each found on their own: ")
+    return [*_SENTENCE.split(before), *[(found + names).lstrip()] * bool(found)]
+
+
+def _general(sentence: str) -> str:
+    for figures, words in _WITHOUT_FIGURES.items():
+        sentence = re.sub(figures, words, sentence, flags=re.DOTALL)
+    return sentence
+
+
 def _parts(numbers: Numbers) -> Iterator[tuple[_Place, str]]:
     return ((place, part) for place, row in numbers.verdicts.items() for part in _PART.split(row["reason"]))
 
@@ -46,12 +95,13 @@ def _shared(numbers: Numbers, parts: Iterable[tuple[_Place, str]]) -> list[str]:
 
 
 def _who(some: dict[str, list[str]], everyone: dict[str, list[str]]) -> str:
-    if some == everyone:
+    if {cell: set(own) for cell, own in some.items()} == {cell: set(own) for cell, own in everyone.items()}:
         return ""
     cells: dict[str, list[str]] = defaultdict(list)
     for cell, methods in some.items():
-        cells["every method" if methods == everyone[cell] else listed(methods)].append(cell)
-    groups = (who if len(own) == len(everyone) else f"{who} in {' | '.join(own)}" for who, own in cells.items())
+        cells["every method" if set(methods) == set(everyone[cell]) else listed(methods)].append(cell)
+    total = len(everyone)
+    groups = (who if len(own) == total else f"{who} in {some_cells(own, total)}" for who, own in cells.items())
     return f"{'; '.join(groups)}: "
 
 

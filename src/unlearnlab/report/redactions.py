@@ -39,6 +39,7 @@ def by_setting(numbers: Numbers) -> Picture | None:
         means = [numbers.redactions[cell.label].get(f"redaction_{name}") for cell in cells]
         line(axes, places, means, {"color": drawing.COLOURS[0], "marker": "o"})
         drawing.reference(axes, measure(f"redaction_{name}").chance)
+        drawing.keep_within([axes], y=numbers.range_of(f"redaction_{name}"))
         axes.set(xlabel="" if others else label(key, 32), ylabel=measure(f"redaction_{name}").title)
     return Picture.of("redaction_settings", "Single redactions across the sweep, with 95% intervals.", figure)
 
@@ -76,6 +77,7 @@ def sequence(numbers: Numbers) -> Picture | None:
         axes.plot([0, *(done for done, _ in turns)], accuracies, **{**looks[cell], "markersize": 3})
         recovered = np.reshape([(done, row["accuracy"]) for done, row in turns if row["recovered"]], (-1, 2))
         axes.scatter(recovered[:, 0], recovered[:, 1], 70, facecolors="none", edgecolors=looks[cell]["color"])
+    drawing.keep_within([axes], y=numbers.range_of("accuracy_test"))
     axes.set(xlabel="Points redacted", ylabel="Test accuracy")
     axes.locator_params("x", integer=True)
     if cells[0]:

@@ -1,7 +1,5 @@
 """Whether the people of earlier requests stay forgotten while later requests are met."""
 
-from typing import Any
-
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label
 from unlearnlab.report.numbers import Numbers, spread
@@ -9,16 +7,16 @@ from unlearnlab.report.sweeps import line
 from unlearnlab.report.table import Entry, Table
 from unlearnlab.report.tables import by_cell
 from unlearnlab.store.record import CellRecord
-from unlearnlab.store.summary import Mean
+from unlearnlab.store.summary import Mean, of_requests
 
 _STEP = "request"  # among a cell's values
 _PANELS = 4
 _SEQUENCES = 2
-_Found = dict[tuple[Any, ...], Mean]  # by cell, method, request and metric
+_Found = dict[tuple[str, str, int, str], Mean]  # by cell, method, request and metric
 
 
 def table(numbers: Numbers) -> Table:
-    found = _found(numbers)
+    found = of_requests(numbers.record)
     metrics = _titles(found)
     columns = {f"{title} {when}": (name, when) for name, title in metrics.items() for when in ("then", "at the end")}
     if any(key[3] == "rise" for key in found):  # of the first metric, paired by person
@@ -39,7 +37,7 @@ def table(numbers: Numbers) -> Table:
 
 
 def figure(numbers: Numbers) -> Picture | None:
-    if not (found := _found(numbers)):
+    if not (found := of_requests(numbers.record)):
         return None
     metrics = _titles(found)
     sequences = _sequences(numbers)
@@ -56,17 +54,13 @@ def figure(numbers: Numbers) -> Picture | None:
             drawing.reference(axes, 0.5 if name == "auc" else None)
             axes.locator_params("x", integer=True)
             axes.set_title(f"{label(title, 32, 2)}\nThe people of request {request}".strip())
+        drawing.keep_within(row, y=numbers.range_of(name))
         row[0].set_ylabel(metrics[name])
     for axes in panels[-1]:
         axes.set_xlabel("Requests met")
     drawing.legend(drawn, looks)
     caption = "Earlier people as later requests are met. They stay forgotten if a method's line stays with Gold's."
     return Picture.of("requests", caption + (fewer or left_out), drawn)
-
-
-def _found(numbers: Numbers) -> _Found:
-    rows = numbers.grouped("requests", "cell", "method", "request", "metric")
-    return {key: Mean(row["value"], row["low"], row["high"]) for key, (row, *_) in rows.items()}
 
 
 def _titles(found: _Found) -> dict[str, str]:

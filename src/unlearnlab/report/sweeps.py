@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from unlearnlab.report import drawing
 from unlearnlab.report.drawing import Picture, label, reach
 from unlearnlab.report.numbers import Numbers, auc_of, spread
+from unlearnlab.report.tables import about_width
 from unlearnlab.report.truth import bayes_accuracy
 from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord
@@ -56,10 +57,12 @@ def _against(numbers: Numbers, name: str, key: str) -> Picture:
         axes.set(title=label(title, 90 // columns + 4, 3), xlabel=label(key, 40))
     for axes in panels[len(titles) :]:
         axes.set_visible(False)
+    drawing.keep_within(panels, y=numbers.range_of(name))
     for row in rows:
         row[0].set_ylabel(numbers.measure(name).title)
     drawing.legend(figure, looks)
     caption = f"{numbers.measure(name).title} against {key}, with 95% intervals.{left_out}"
+    caption += about_width(numbers) * (name in numbers.of_seeds)
     if _BAYES[0] in looks:
         caption += " Bayes accuracy is that of independent rows of the fitted Gaussians, an easier task."
     return Picture.of(f"{name.removeprefix('verdict_all_')}_by_{slug(key.replace('.', '_'))}", caption, figure)

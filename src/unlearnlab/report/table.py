@@ -19,8 +19,20 @@ class Baseline(str):
     """The name of a method that retrains at a limited cost."""
 
 
+class Control(str):
+    """The name of Full, Gold, or a method's own Full."""
+
+
 class Word(str):
     """A verdict or the like, as the views spell it. No user wrote it, so a page may style it."""
+
+    remark = ""  # what must be read with it
+
+
+def remarked(word: str, remark: str) -> Word:
+    found = Word(word)
+    found.remark = remark
+    return found
 
 
 class Bound(float):
@@ -65,6 +77,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     missing: str = ""  # what a reader sees for None; a CSV leaves it empty
+    repeated: Sequence[str] = ()  # the headings of columns that say what another does, which only its files keep
+
+    @cached_property
+    def shown_columns(self) -> list[int]:
+        return [i for i, name in enumerate(self.header) if name not in self.repeated]
 
     @cached_property
     def textual(self) -> list[bool]:
@@ -111,9 +128,9 @@ def shown(entry: Entry, missing: str = "") -> tuple[str, str]:
     if entry is None:
         return missing, ""
     if isinstance(entry, Word):
-        return entry.replace("_", " "), ""
-    if isinstance(entry, Baseline):
-        return entry, "baseline"
+        return entry.replace("_", " "), entry.remark
+    if isinstance(entry, Baseline | Control):
+        return entry, "baseline" if isinstance(entry, Baseline) else "control"
     if isinstance(entry, Spread):
         return _spread(entry)
     if isinstance(entry, Bound | Whole):

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+
+import scipy
 
 from unlearnlab.audit.attack import Comparison, SeedAttack
 from unlearnlab.audit.catalog import ATTACKS
 from unlearnlab.report.marks import RELEARNING
-from unlearnlab.report.measures import TIMES
+from unlearnlab.report.measures import ENTANGLEMENT, TIMES
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.table import Baseline, Entry, Table
 
 _FEW_SEEDS = 5
+_POPULATION = ("accuracy_population", "utility_population")
 MARKS = "Bold is the best method, and underlined are those not shown to be worse."
 
 
@@ -42,9 +46,36 @@ def caveats(numbers: Numbers, keys: Sequence[str], marks: str = MARKS) -> list[s
         "Test accuracy counts the forgotten classes' rows, which TA leaves out.": (
             "accuracy_test" in keys and "classes" in numbers.wording.forgotten
         ),
+        ENTANGLEMENT: any(key.endswith("entanglement") for key in keys),
         f"Seconds rank nothing. {TIMES}": "seconds" in keys,
     }
     return [sentence for sentence, needed in said.items() if needed]
+
+
+def about_width(numbers: Numbers) -> str:
+    """Why the intervals over few seeds are wide, with a space before it. It is empty if they are not."""
+    counts, unit = numbers.over()
+    count = min((each for each in counts if each > 1), default=_FEW_SEEDS)
+    if count >= _FEW_SEEDS:
+        return ""
+    return (
+        f" With only {count} {unit}s the intervals are wide: {scipy.special.stdtrit(count - 1, 0.975):.1f} "
+        f"standard errors each way, where many {unit}s would need 2. They are cut to what each measure can be."
+    )
+
+
+def about_two_qualities(numbers: Numbers) -> str:
+    """Why a model has one accuracy in the audit and another in the comparison, with a space before it."""
+    if not (numbers.present("utility_row_accuracy", "utility_row_mean") and numbers.of_seeds):
+        return ""
+    causes = {
+        "is over models of its own, each trained with a random half of the candidates": numbers.over()[1] == "seed",
+        "is measured on fresh synthetic people, and not on the test people": bool(numbers.present(*_POPULATION)),
+        "leaves the forgotten classes out": "classes" in numbers.wording.forgotten,
+    }
+    found = "; and it ".join(cause for cause, holds in causes.items() if holds)
+    name = numbers.wording.quality
+    return f" Audit {name} and test {name} differ, even for Full. The audit's {found}." * bool(found)
 
 
 def comparison(numbers: Numbers) -> Table:
@@ -52,24 +83,23 @@ def comparison(numbers: Numbers) -> Table:
     qualities = [f"{name}_{part}" for name in ("accuracy", "utility") for part in ("test", "retain", "forget")]
     keys = numbers.present(*qualities, *attacked, "out_before", "redacted", "epsilon", "cost")
     counts, unit = numbers.over()
-    caption = f"Means over {' or '.join(map(str, counts))} {unit}s, with Student's 95% intervals."
+    caption = f"Means over {' or '.join(map(str, counts))} {unit}s, with Student's 95% intervals.{about_width(numbers)}"
     if unit == "model":
         caption += " The intervals cover the differences between those models, and not the data."
     elif any(cell.settings.get("data", {}).get("fixed_dataset", True) for cell in numbers.record.cells):
         caption += " The seeds share one data set, so the intervals cover splits and training, and not the data."
     caption = f"One {unit}, so there are no intervals." if counts == [1] else caption
-    return estimates(numbers, "comparison", caption, keys)
+    return estimates(numbers, "comparison", caption + about_two_qualities(numbers), keys)
 
 
 def further(numbers: Numbers) -> Table:
     attacked = [key for key in numbers.keys if key in numbers.of_seeds and numbers.measure(key).further]
-    population = ("accuracy_population", "utility_population")
-    keys = numbers.present(*population, "tow", "entanglement", "seconds", *attacked, "cost_of_attack")
+    keys = numbers.present(*_POPULATION, "tow", "entanglement", "seconds", *attacked, "cost_of_attack")
     return estimates(numbers, "further", f"Further measures over the same {numbers.over()[1]}s.", keys)
 
 
 def utility(numbers: Numbers) -> Table:
-    caption = "Utility and cost, over the audit's models."
+    caption = "Utility and cost, over the audit's models." + about_two_qualities(numbers)
     return estimates(numbers, "utility", caption, numbers.starting("utility_row_", "zhao_"))
 
 
@@ -109,7 +139,16 @@ def stages(numbers: Numbers) -> Table:
 def estimates(numbers: Numbers, name: str, caption: str, keys: Sequence[str]) -> Table:
     rows = [[*place, *map(own.get, keys)] for place, own in numbers.of.items() if any(key in own for key in keys)]
     caption = " ".join([caption, *caveats(numbers, keys)])
-    return by_cell(numbers, name, caption, ["Method", *(numbers.measure(key).title for key in keys)], rows)
+    table = by_cell(numbers, name, caption, ["Method", *(numbers.measure(key).title for key in keys)], rows)
+    return replace(table, repeated=[numbers.measure(key).title for key in keys if numbers.repeats(key)])
+
+
+def basis(numbers: Numbers) -> str:
+    """What the means of the view `metrics` are over."""
+    counts, unit = numbers.over()
+    if counts == [1]:
+        return f"One {unit}, so there are no intervals."
+    return f"Means over {unit}s, with 95% intervals.{about_width(numbers)}"
 
 
 def _listed(values: dict[str, object]) -> str:

@@ -5,7 +5,7 @@ import json
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from unlearnlab.report.table import Baseline, Leak, Word, mark_of, shown
+from unlearnlab.report.table import Baseline, Control, Leak, Word, mark_of, shown
 
 
 def template(name: str) -> Template:
@@ -21,6 +21,7 @@ def template(name: str) -> Template:
     environment.tests |= {
         "word": lambda entry: isinstance(entry, Word),
         "leak": lambda entry: isinstance(entry, Leak),
+        "control": lambda entry: isinstance(entry, Control),
         "baseline": lambda entry: isinstance(entry, Baseline),
     }
     return environment.get_template(name)

@@ -116,7 +116,8 @@ def _comparison(numbers: Numbers) -> str:
     means = f"means over {' or '.join(map(str, counts))} {unit}s ± their 95% intervals"
     basis = means if max(counts, default=1) > 1 else f"one {unit}, so no intervals"
     title = f"The study's own models: {basis}" if numbers.verdicts else basis
-    notes = _wrapped([_caveats(numbers, [*metrics, "cost"]), about_baselines(numbers)])
+    width = tables.about_width(numbers).strip()
+    notes = _wrapped([width, _caveats(numbers, [*metrics, "cost"]), about_baselines(numbers)])
     return f"{title}\n{_table(numbers, header, rows | _failed(numbers, len(header)))}\n{notes}".rstrip()
 
 
@@ -233,8 +234,12 @@ def _value(mean: Mean | None) -> str:
 
 def _spread(mean: Mean | None) -> str:
     least = "≥ " * (isinstance(mean, Ranked) and mean.at_least)
-    reach = "" if mean is None or mean.high is None else f" ± {mean.high - mean.value:.3f}"
-    return least + _value(mean) + reach + _mark(mean)
+    if mean is None or mean.low is None or mean.high is None:
+        return least + _value(mean) + _mark(mean)
+    reach = f"{mean.high - mean.value:.3f}"
+    if reach != f"{mean.value - mean.low:.3f}" and not math.isclose(mean.high - mean.value, mean.value - mean.low):
+        return _interval(mean, 2 if mean.high - mean.low > 0.1 else 3)  # it was cut to what the measure can be
+    return f"{_value(mean)} ± {reach}{_mark(mean)}"
 
 
 def _mark(mean: Mean | None) -> str:

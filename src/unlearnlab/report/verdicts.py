@@ -1,16 +1,17 @@
 """The tables that lead a report: one row for each method, and then its attacks."""
 
+from dataclasses import replace
 from typing import Any
 
 from unlearnlab.audit import whole_class
 from unlearnlab.audit.attack import ACCESS
 from unlearnlab.audit.catalog import BATTERY, two_sided
 from unlearnlab.audit.findings import ALPHA
+from unlearnlab.audit.reason import listed
 from unlearnlab.report.measures import EPSILON, EXCESS, STRONGEST
 from unlearnlab.report.numbers import Numbers, auc_of, excess_of, p_value_of
 from unlearnlab.report.table import LEAK_MARK, Bound, Entry, Floor, Leak, Table, Whole, Word
 from unlearnlab.report.tables import by_cell, caveats
-from unlearnlab.report.text import listed
 from unlearnlab.store.summary import Mean
 
 MISSING = "n/a"
@@ -121,7 +122,7 @@ def about_attacks(numbers: Numbers) -> str:
     seeing = {access: [kind for kind in tried(numbers) if _SEES.get(kind) == access] for access in ACCESS}
     seen = (f"{listed(kinds)} see{'s' * (len(kinds) == 1)} {access}" for access, kinds in seeing.items() if kinds)
     turning = list(filter(two_sided, numbers.attacks))
-    return f"{'; '.join(seen)}." + f" For {listed(turning)}, 0.4 counts as 0.6." * bool(turning)
+    return f"{'; '.join(seen)}." + (f" For {listed(turning)}, 0.4 counts as 0.6." if turning else "")
 
 
 def attacks(numbers: Numbers) -> Table:
@@ -135,7 +136,9 @@ def attacks(numbers: Numbers) -> Table:
     rows = [[*place, *map(own.get, header)] for place, own in entries.items()]
     covered = "people" if all(numbers.wording.one_run) else "people and of models"
     caption = f"Every attack's numbers. Intervals cover the choice of {covered if numbers.attacks else 'models'}."
-    return by_cell(numbers, "attacks", caption, ["Method", "Attack", *header], rows)
+    repeated = [title for title, end in _DETAILS.items() if numbers.repeats(f"attack_{end}")]
+    caption += " Each person has one row, so the numbers by row are the same." * bool(set(repeated) & set(header))
+    return replace(by_cell(numbers, "attacks", caption, ["Method", "Attack", *header], rows), repeated=repeated)
 
 
 def _details(numbers: Numbers, cell: str, method: str, attack: str) -> dict[str, Entry]:

@@ -15,8 +15,8 @@ _UTILITY: dict[Kind, str] = {
     "external": "The mean of the study's own `utility` function, or of `score` if it has none",
 }
 _COST: dict[Kind, str] = {
-    "classifier": "Rows passed through a network, over those that training Gold takes.",
-    "external": "The seconds that the study's own code took, over those of training Gold.",
+    "classifier": "Rows passed through a network, as a share of those that training Gold takes.",
+    "external": "The seconds that the study's own code took, as a share of those of training Gold.",
 }
 _DISTANCE: dict[Kind, str] = {
     "classifier": "the total variation from Gold's mean probabilities",
@@ -49,12 +49,14 @@ class Wording:
     kinds: Sequence[Kind]  # a sweep may have several
     one_run: Sequence[bool]  # for each cell
     forgotten: str  # what is to be forgotten, in the plural
+    twin: bool  # whether any cell's data is a twin of a real table
 
     @classmethod
     def of(cls, cells: Sequence[CellRecord]) -> "Wording":
         one_run = [(cell.settings.get("audit") or {}).get("models") in ONE_RUN_MODELS for cell in cells]
         forgotten = " or ".join(dict.fromkeys(_forgotten(cell.settings.get("split") or {}) for cell in cells))
-        return cls(list(dict.fromkeys(_kind(cell.settings) for cell in cells)), one_run, forgotten)
+        twin = any((cell.settings.get("data") or {}).get("kind") == "twin" for cell in cells)
+        return cls(list(dict.fromkeys(_kind(cell.settings) for cell in cells)), one_run, forgotten, twin)
 
     @property
     def utility(self) -> str:
@@ -90,7 +92,8 @@ class Wording:
             yield Measure(f"utility_{part}", f"{part.title()} {name}", f"{meaning}, {where}", AS_GOLD)
         yield Measure("utility_row_mean", f"Audit {name}", f"The audit's models' {name} on unseen people.", AS_GOLD)
         title = f"{name[0].upper()}{name[1:]} less Gold's"
-        yield Measure("utility_row_difference", title, "The same, less Gold's.", "0 or more", 0)
+        less = f"The audit's models' {name} on unseen people, less Gold's."
+        yield Measure("utility_row_difference", title, less, "0 or more", 0)
         yield Measure("cost", "Cost", self.cost, "far below 1")
         yield Measure("utility_row_cost", "Audit cost", self.cost, "far below 1")
         if self.kinds == ["external"]:

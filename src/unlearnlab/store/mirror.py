@@ -14,17 +14,21 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from unlearnlab.store import mlflow_pages
 from unlearnlab.store.home import Home
 from unlearnlab.store.keys import digest, slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
-from unlearnlab.store.summary import over_seeds
+from unlearnlab.store.report_files import SUMMARY, listed
+from unlearnlab.store.summary import Mean, of_audits, of_requests, over_seeds
 from unlearnlab.store.tracking import MlflowError, files_of, holds_a_file, lock, opened
 
 _KEY = "unlearnlab.content"
 _PARENT = "mlflow.parentRunId"
+_NOTE = "mlflow.note.content"  # a run's description, in Markdown
+_WHOLE = "unlearnlab.files"  # on a parent that has all of its report's files, and not only the page
+_IN_SIGHT = 20  # characters of a run's name that MLflow's list shows before it is widened
 _LONGEST = 250  # characters in the name of a run, a metric or a parameter
-_AUDIT_SECTIONS = {"audit": "value", "low": "low", "high": "high"}  # a section of MLflow's metrics → the view's column
 _VERDICT_TAGS = ("verdict", "attack", "with_labels", "with_outputs", "with_weights", "utility", "reason")
 _Numbers = list[tuple[str, float | None, int]]  # name, value, step
 
@@ -43,19 +47,36 @@ def mirror(home: Home, record: Record, report: Path, drawn: Callable[[], object]
             for run in earlier:  # left by a process that died while it logged or removed them
                 client.delete_run(run.info.run_id)
             parent = _log_runs(client, experiment, record)
+        run = str(parent.info.run_id)
         files = files_of(home, parent.info.artifact_uri)
-        if report.name not in [each.path for each in files.list_artifacts()]:
+        if _WHOLE not in parent.data.tags or report.name not in [each.path for each in files.list_artifacts()]:
             drawn()
-            with TemporaryDirectory() as folder:
-                study = Path(folder, "study.json")
-                study.write_text(
-                    json.dumps({cell.label or record.study: cell.settings for cell in record.cells}, indent=2)
-                )
-                files.log_artifact(str(study))
-            files.log_artifact(str(report))
+            _log_files(files, record, report)
+            _describe(client, parent, record, report.parent)
+            client.set_experiment_tag(experiment, *mlflow_pages.saved_view(record, run, same))
+            client.set_tag(run, _WHOLE, "all")
         if parent.info.status != "FINISHED":
-            client.set_terminated(parent.info.run_id)
-    return experiment, str(parent.info.run_id)
+            client.set_terminated(run)
+    return experiment, run
+
+
+def _log_files(files: Any, record: Record, report: Path) -> None:
+    """The report's own figures and tables, and none of the user's that lie among them. The page comes last."""
+    with TemporaryDirectory() as folder:
+        study = Path(folder, "study.json")
+        study.write_text(json.dumps({cell.label or record.study: cell.settings for cell in record.cells}, indent=2))
+        files.log_artifact(str(study))
+    for path in sorted(listed(report.parent)):
+        if path.parent != report.parent:
+            files.log_artifact(str(path), path.parent.name)
+    files.log_artifact(str(report))
+
+
+def _describe(client: MlflowClient, parent: Run, record: Record, folder: Path) -> None:
+    """Show the report's summary on the parent's own page, unless the user has written something else there."""
+    if folder / SUMMARY in listed(folder) and parent.data.tags.get(_NOTE, "") in ("", _text(record.description)):
+        summary = (folder / SUMMARY).read_text(encoding="utf-8")
+        client.set_tag(parent.info.run_id, _NOTE, mlflow_pages.description(parent.info, summary))
 
 
 def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
@@ -68,6 +89,7 @@ def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
         if not (experiment := client.get_experiment_by_name(study)):
             return 0
         number = experiment.experiment_id
+        is_active = experiment.lifecycle_stage == "active"
         runs = _runs(client, number, "", ViewType.ALL)
         mirrored = [run for run in runs if _KEY in run.data.tags]
         ours = [run for run in mirrored if home.has_own_mlflow or run.data.tags[_KEY] in contents]
@@ -76,6 +98,8 @@ def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
         ):  # parents first: each vouches for its children
             if run.info.lifecycle_stage == "active":
                 client.delete_run(run.info.run_id)
+            if (view := mlflow_pages.view_tag(run.info.run_id)) in experiment.tags and is_active:
+                client.delete_experiment_tag(number, view)
             if _PARENT not in run.data.tags and (files := files_of(home, run.info.artifact_uri)).list_artifacts():
                 files.delete_artifacts()
                 if holds_a_file(files):  # S3 can deny a delete without an error
@@ -85,7 +109,7 @@ def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
                 for place in (run.info.run_id, f"{number}/{run.info.run_id}"):  # its emptied folder, if in this home
                     with suppress(OSError):
                         (home.mlflow_files / place).rmdir()
-        deletable = experiment.lifecycle_stage == "active" and number != "0"  # the default experiment always stays
+        deletable = is_active and number != "0"  # the default experiment always stays
         if deletable and ours and len(ours) == len(runs) and not _holds_more_than_runs(client, number):
             client.rename_experiment(number, f"removed {slug(study)} {number}")  # which frees the name
             client.delete_experiment(number)
@@ -117,7 +141,7 @@ def _holds_more_than_runs(client: MlflowClient, experiment: str) -> bool:
 
 def _log_runs(client: MlflowClient, experiment: str, record: Record) -> Run:
     """Returns the parent run, which is not yet marked as finished."""
-    tags = {_KEY: record.content, "mlflow.note.content": _text(record.description)}
+    tags = {_KEY: record.content, _NOTE: _text(record.description)}
     parent = client.create_run(experiment, tags=tags, run_name=_run_name(record.study))
     versions = {f"version.{name}": version for name, version in record.versions.items()}
     _log(client, parent.info.run_id, _shared(record) | versions, {}, [])
@@ -144,10 +168,24 @@ def _children(record: Record) -> Iterator[tuple[str, dict[str, Any], dict[str, s
     for row in record.rows("failures"):
         tags[row["cell"], row["method"]]["failure"] = row["reason"]
     cells: dict[str, CellRecord] = {cell.label: cell for cell in record.cells}
-    for label, method in dict.fromkeys([*numbers, *tags]):
+    order = {label: place for place, label in enumerate(cells)}
+    places = sorted(dict.fromkeys([*numbers, *tags]), key=lambda place: order[place[0]])
+    names = _cell_names(record, _IN_SIGHT - max((len(f" | {method}") for _, method in places), default=0))
+    for label, method in places:
         own = _flat(cells[label].methods.get(method, {}), "method.")
         params = {"method": method, "cell": label, **cells[label].values, **own}
-        yield f"{method} | {label}" if label else method, params, tags[label, method], numbers[label, method]
+        yield f"{names[label]} | {method}" if label else method, params, tags[label, method], numbers[label, method]
+
+
+def _cell_names(record: Record, room: int) -> dict[str, str]:
+    """MLflow cuts a run's name short, so the swept values lead, with their keys' last words only if those fit too."""
+    bare = {cell.label: ", ".join(map(_text, cell.values.values())) for cell in record.cells}
+    keyed = {
+        cell.label: ", ".join(f"{key.rpartition('.')[2]}={_text(value)}" for key, value in cell.values.items())
+        for cell in record.cells
+    }
+    names = keyed if max(map(len, keyed.values())) <= room else bare
+    return names if len(set(names.values())) == len(names) else {label: label for label in names}
 
 
 def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:
@@ -156,24 +194,21 @@ def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:
     redactions = {(cell, "redaction"): means for cell, means in redaction_means(record).items()}
     for key, means in (over_seeds(record) | redactions).items():
         for name, mean in means.items():
-            numbers[key] += [
-                (name, mean.value, 0),
-                (f"low/{name}", mean.low, 0),
-                (f"high/{name}", mean.high, 0),
-            ]
+            numbers[key] += _with_ends(name, mean)
     for row in record.rows("metrics"):
         numbers[row["cell"], row["method"]].append((f"by_seed/{row['metric']}", row["value"], row["seed"]))
-    for row in record.rows("audits"):
-        name = "{attack}_{level}_{metric}".format(**row)
-        ends = [(f"{section}/{name}", row[column], 0) for section, column in _AUDIT_SECTIONS.items()]
-        numbers[row["cell"], row["method"]] += ends
-    for row in record.rows("requests"):
-        name = "request_{request}/{metric}".format(**row)
-        ends = [(name, row["value"], 0), *((f"{end}/{name}", row[end], 0) for end in ("low", "high"))]
-        numbers[row["cell"], row["method"]] += ends
+    for key, means in of_audits(record).items():
+        for name, mean in means.items():
+            numbers[key] += _with_ends(name, mean, "audit/")
+    for (cell, method, request, metric), mean in of_requests(record).items():
+        numbers[cell, method] += _with_ends(f"request_{request}/{metric}", mean)
     for row in record.rows("verdicts"):
         numbers[row["cell"], row["method"]].append(("audit/remaining", row["remaining"], 0))
     return numbers
+
+
+def _with_ends(name: str, mean: Mean, section: str = "") -> _Numbers:
+    return [(section + name, mean.value, 0), (f"low/{name}", mean.low, 0), (f"high/{name}", mean.high, 0)]
 
 
 def _log(client: MlflowClient, run: str, params: dict[str, Any], tags: dict[str, str], numbers: _Numbers) -> None:

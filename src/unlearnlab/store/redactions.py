@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unlearnlab.store.ranges import ranges_of
 from unlearnlab.store.record import Record
 from unlearnlab.store.summary import Mean
 
@@ -17,13 +18,14 @@ def redaction_means(record: Record) -> dict[str, dict[str, Mean]]:
     for row in record.rows("redactions"):
         cells[row["cell"]][row["seed"]].append(row)
     sequence = {cell.label: (cell.settings.get("redaction") or {}).get("sequence") for cell in record.cells}
+    range_of = ranges_of(record)
     found = {}
     for cell, seeds in cells.items():
         samples = [(_sequence if sequence[cell] else _singles)(rows) for rows in seeds.values()]
         found[cell] = {
             f"redaction_{name}": Mean.of(
                 values if len(samples) == 1 else [float(np.mean(each[name])) for each in samples]
-            )
+            ).within(range_of(f"redaction_{name}"))
             for name, values in samples[0].items()
         }
     return found

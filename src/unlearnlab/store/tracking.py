@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from filelock import FileLock
 from unlearnlab._environment import environment, without_proxy
 from unlearnlab._files import drafted
 from unlearnlab.store.home import Home
+from unlearnlab.store.mlflow_pages import opening_on_runs
 from unlearnlab.store.mlflow_repairs import repair
 
 if TYPE_CHECKING:
@@ -102,7 +104,10 @@ def holds_a_file(files: Any, folder: str | None = None) -> bool:
 
 
 def server_app(home: Home, protected: bool) -> Any:
-    """What `mlflow server` would start, in this process and without its 2 GB of job runners."""
+    """What `mlflow server` would start, in this process and without its 2 GB of job runners.
+
+    Its front page opens on the latest study's runs.
+    """
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     if protected:  # which would refuse every host name but the local ones
         os.environ["MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE"] = "true"
@@ -117,9 +122,23 @@ def server_app(home: Home, protected: bool) -> Any:
     }
     with opened(home):
         handlers.initialize_backend_stores(home.tracking_uri, home.tracking_uri, f"{_PROXY}/")
+    from mlflow import MlflowClient
+    from mlflow.server import app as flask_app
     from mlflow.server.fastapi_app import app
+    from starlette.responses import HTMLResponse
+    from starlette.routing import Route
 
-    return app
+    from unlearnlab.store.addresses import WithProxyAddresses
+
+    client = MlflowClient(home.tracking_uri, home.tracking_uri)
+    page = Path(str(flask_app.static_folder), "index.html").read_text(encoding="utf-8")
+
+    def front_page(_: object) -> HTMLResponse:
+        opening = opening_on_runs(page, client.search_experiments(order_by=["creation_time DESC"]))
+        return HTMLResponse(opening, headers={"Cache-Control": "no-store"})
+
+    app.router.routes.insert(0, Route("/", front_page))
+    return WithProxyAddresses(app, home.mlflow_files.as_uri())
 
 
 def _prepare(home: Home) -> None:

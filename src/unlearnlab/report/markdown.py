@@ -1,0 +1,80 @@
+"""A record as Markdown, for the pages of MLflow and Prefect. They have little room, so wide tables come in parts."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from unlearnlab.report import field, reasons, redactions, requests, tables, verdicts
+from unlearnlab.report.baselines import about_baselines
+from unlearnlab.report.lead import Lead
+from unlearnlab.report.numbers import Numbers
+from unlearnlab.report.table import Entry, Table, mark_of, shown
+from unlearnlab.report.terms import terms_in
+from unlearnlab.report.text import printable
+from unlearnlab.store.record import Record
+
+_COLUMNS = 4  # beside those that name a row
+_ROWS = 200
+_NAMING = ("Cell", "Method", "Request")
+# An underscore within a word marks nothing up. Renderers differ on backslashes, but all read numbered characters.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
+
+
+def summary(lead: Lead, description: str, figures: Sequence[tuple[str, str]]) -> str:
+    """The lead of the report, and some of its figures, each by its name and caption."""
+    pictures = [f"![{name}](figures/{name}.png)\n{_text(caption)}" for name, caption in figures]
+    return "\n\n".join([*_lead(lead), *map(_text, filter(None, [description])), *pictures]) + "\n"
+
+
+def results(record: Record) -> str:
+    """The lead of the report, and the tables that the terminal prints."""
+    numbers = Numbers(record)
+    parts = {
+        "Verdicts in detail": [verdicts.verdicts(numbers), verdicts.grid(numbers)],
+        "Comparison": [tables.comparison(numbers), *[field.metrics(numbers)] * field.asked_for(numbers)],
+        "Earlier requests": [requests.table(numbers)],
+        "Measures that decide no verdict": tables.comparisons(numbers),
+        "Redaction": [redactions.summary(numbers)],
+    }
+    paragraphs = [*_lead(Lead.of(numbers)), *map(_text, filter(None, [about_baselines(numbers)]))]
+    if why := reasons.findings(numbers):
+        paragraphs += ["### Reasons", "\n".join(f"- {_text(each)}" for each in why)]
+    for title, own in parts.items():
+        if filled := [table for table in own if table.rows]:
+            paragraphs += [f"### {title}", *(paragraph for table in filled for paragraph in _in_parts(table))]
+    return "\n\n".join([*paragraphs, "### Words", _defined(terms_in(paragraphs))])
+
+
+def _lead(lead: Lead) -> Iterator[str]:
+    yield f"**Finding: {_text(lead.finding)}**"
+    yield from map(_text, filter(None, [lead.advice, lead.twin]))
+    if lead.grid.rows:
+        yield from _in_parts(lead.grid)
+    yield from map(_text, [*(line for line, _ in lead.warnings), *lead.limits])
+    yield _defined(lead.key)
+
+
+def _defined(meanings: dict[str, str]) -> str:
+    return "\n".join(f"- **{_text(word)}**: {_text(meaning)}" for word, meaning in meanings.items())
+
+
+def _in_parts(table: Table) -> Iterator[str]:
+    """Its caption, and then tables of about equal width, which each repeat the columns that name a row."""
+    yield _text(table.caption + f" The report has the rows past the first {_ROWS}." * (len(table.rows) > _ROWS))
+    naming = [i for i in table.shown_columns if table.header[i] in _NAMING]
+    others = [i for i in table.shown_columns if i not in naming]
+    parts = -(-len(others) // _COLUMNS)
+    for part in range(parts):
+        columns = naming + others[part * len(others) // parts : (part + 1) * len(others) // parts]
+        lines = [[_entry(row[i], table.missing) for i in columns] for row in [table.header, *table.rows[:_ROWS]]]
+        lines.insert(1, ["---" if table.textual[i] else "---:" for i in columns])
+        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _entry(entry: Entry, missing: str) -> str:
+    value, remark = shown(entry, missing)
+    text = {"best": "**{}**", "tied": "<ins>{}</ins>"}.get(mark_of(entry), "{}").format(_text(value))
+    return f"{text} {_text(f'({remark})' if isinstance(entry, str) else remark)}" if remark else text
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", printable(text).strip())
