@@ -370,3 +370,39 @@ def test_another_thread_runs_meanwhile_and_its_ctrl_c_stops_a_call_midway():
         thread.join()
         signal.signal(signal.SIGINT, handler)
     assert np.isfinite(weights).all()
+
+
+@pytest.mark.parametrize("number", range(10))
+def test_skipping_the_zeros_of_one_hot_columns_changes_no_value(path, number, monkeypatch):
+    """The same rows are given once with their hot places, and once with every feature written out."""
+    case = Case(number)
+    rng = np.random.default_rng(number)
+    categories = rng.integers(30, 60, 1 + number % 4)
+    columns = number % 5
+    features = int(columns + categories.sum())
+    case.widths = [features, (1, 7, 16, 17, 33, 100)[number % 6], *case.widths[1:]]
+    hot = columns + np.cumsum(categories) - categories + rng.integers(categories, size=(300, len(categories)))
+    numeric = rng.normal(size=(300, columns)).astype(np.float32)
+    label = rng.integers(case.widths[-1], size=300)
+    packed = Encoded(numeric, hot, label, np.arange(300).astype(object), features, case.widths[-1])
+    written_out = replace(packed, numeric=Examples([packed]).inputs(np.arange(300)).numpy(), hot=hot[:, :0])
+    skipped = []
+    is_sparse = Kernel._is_sparse
+    monkeypatch.setattr(Kernel, "_is_sparse", lambda *given: skipped.append(is_sparse(*given)) or skipped[-1])
+
+    def results(data):
+        skipped.clear()
+        rows = Rows.of(Examples([data]), [stream(number).permutation(300)[:290]])
+        ensemble = Ensemble.fresh(StackedMlp(case.widths), [5])
+        with monkeypatch.context() as patch:
+            patch.setattr(epochs, "_ROWS_PER_CALL", 290)  # so the optimiser's state passes between calls
+            fit(ensemble, rows, 3, case.settings)
+        return [ensemble.weights.numpy(), *ensemble.logits(rows), *ensemble.embeddings(rows)]
+
+    sparse = results(packed)
+    assert skipped == [True] * 5
+    dense = results(written_out)
+    assert not any(skipped)
+    assert all(np.array_equal(one, other) for one, other in zip(sparse, dense, strict=True))
+    results(replace(packed, hot=hot[:, [0, 0]]))  # a place that is named twice is still one 1
+    assert not any(skipped)

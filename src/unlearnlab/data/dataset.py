@@ -76,7 +76,10 @@ def features_of(data: pa.Table) -> pa.Table:
 
 def levels_of(column: pa.ChunkedArray) -> list[str]:
     """Distinct values in a fixed order, in which 2 comes before 10."""
-    return sorted(pc.unique(column).drop_null().to_pylist(), key=lambda value: (len(value), value))
+    values = pc.unique(column).drop_null().cast(pa.string())
+    table = pa.table({"length": pc.utf8_length(values), "value": values})
+    levels: list[str] = table.sort_by([("length", "ascending"), ("value", "ascending")])["value"].to_pylist()
+    return levels
 
 
 def codes_of(column: pa.ChunkedArray, levels: Sequence[str]) -> NDArray[np.int64]:

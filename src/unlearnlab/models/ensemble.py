@@ -133,12 +133,12 @@ class Ensemble:
         """In a regression, the predictions [rows, 1]."""
         if kernel := self.kernel:
             self.processed += rows.sizes
-            return read_in_kernel(kernel.logits, self.weights, rows)
+            return read_in_kernel(kernel, self.weights, rows)
         return _per_row(self.predict, self._reading(rows), rows, rows.examples.classes)
 
     def embeddings(self, rows: Rows) -> list[NDArray[np.float32]]:  # per model: [rows, width]
         if kernel := self.kernel:
-            return read_in_kernel(kernel.embeddings, self.weights, rows)
+            return read_in_kernel(kernel, self.weights, rows, embeddings=True)
         with torch.no_grad():
             return _per_row(partial(self.network.embed, self.weights, self.buffers), self._reading(rows), rows, 0)
 

@@ -1,7 +1,6 @@
 """Passes over rows in the kernel: one model at a time, so that it stays in the cache, and many batches to a call."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -44,11 +43,16 @@ def fit_in_kernel(
     return processed
 
 
-def read_in_kernel(read: Callable[[Floats, Floats, Index], Floats], weights: Tensor, rows: Rows) -> list[Floats]:
-    """Each model's values [rows, width] by `read`, which is a kernel's `logits` or `embeddings`."""
+def read_in_kernel(kernel: Kernel, weights: Tensor, rows: Rows, embeddings: bool = False) -> list[Floats]:
+    """Each model's logits or embeddings [rows, width]."""
+    read = kernel.embeddings if embeddings else kernel.logits
     most = max(1, _VALUES_PER_READING // int(np.prod(rows.examples.features)))
     values = []
     for model, (own, index) in enumerate(zip(weights.detach().numpy(), rows.index, strict=True)):
+        one_hot = rows.examples.hot.shape[1]
+        if one_hot and (found := kernel.read_sparse(own, training_rows(rows, model), embeddings)) is not None:
+            values.append(found)
+            continue
         parts = []
         for start in range(0, max(len(index), 1), most):
             x = rows.examples.inputs(index[None, start : start + most])

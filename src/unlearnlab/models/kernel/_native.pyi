@@ -29,10 +29,24 @@ def train(
     batch_size: int,
     rates: _Array,
     steps_taken: int,
+    sparse: bool = False,
     /,
 ) -> None: ...
 def read(
     path: str, widths: _Array, weights: _Array, x: _Array, rows: int, counts: _Array, depth: int, out: _Array, /
+) -> None: ...
+def read_sparse(
+    path: str,
+    widths: _Array,
+    weights: _Array,
+    numeric: _Array,
+    numeric_columns: int,
+    hot: _Array,
+    hot_columns: int,
+    index: _Array,
+    depth: int,
+    out: _Array,
+    /,
 ) -> None: ...
 def differentiate(
     path: str,

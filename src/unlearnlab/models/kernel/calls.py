@@ -18,6 +18,9 @@ Index = NDArray[np.int64]
 Labels = NDArray[Any]  # int64 classes, whose loss is the cross-entropy, or float32 numbers, with the squared error
 
 _LEFT_OUT = np.zeros(0)
+# The first layer skips zeros where a row fills at most this share of the features, and so many rows pass through it.
+_SPARSE_SHARE = 0.25
+_SPARSE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -85,20 +88,28 @@ class Kernel:
     ) -> None:
         """Take a step on the mean loss at each of `rates`, from the start of the first of `orders`."""
         self._weights(model.weights[None])
-        numeric = _array("numeric", rows.numeric, np.float32, (None, None))
-        hot = _array("hot", rows.hot, np.int64, (len(numeric), None))
-        if numeric.shape[1] > self._features or (numeric.shape[1] < self._features and not hot.shape[1]):
-            raise ValueError(f"rows of {numeric.shape[1]} numbers do not fit {self._features} features")
-        index = _places("index", rows.index, (None,), len(numeric))
-        if hot.shape[1]:
-            _places("hot", hot[index], (None, None), self._features)
+        numeric, hot, index = self._examples(rows)
         labels = self._labels(rows.labels, index.shape)
         orders = _places("orders", orders, (None, len(index)), len(index))
         rates = _array("rates", rates, np.float64, (None,))
         if batch_size < 1 or steps_taken < 0 or len(rates) > len(orders) * math.ceil(len(index) / batch_size):
             raise ValueError(f"{orders.shape} rows in batches of {batch_size} do not make {len(rates)} more steps")
         start = (self._path, self._widths, *model.checked(), numeric, numeric.shape[1], hot, hot.shape[1])
-        _native.train(*start, index, *labels, orders, batch_size, rates, steps_taken)
+        passing = len(rates) * min(batch_size, len(index))
+        sparse = model.trainable is None and self._is_sparse(numeric, hot, index, passing)
+        _native.train(*start, index, *labels, orders, batch_size, rates, steps_taken, sparse)
+
+    def read_sparse(self, weights: Floats, rows: TrainingRows, embeddings: bool) -> Floats | None:
+        """One model's logits or embeddings [rows, width]. None, unless it pays to skip the rows' zeros."""
+        (weights,) = self._weights(weights[None])
+        numeric, hot, index = self._examples(rows)
+        if not self._is_sparse(numeric, hot, index, len(index)):
+            return None
+        depth = len(self._widths) - 1 - embeddings
+        out = np.zeros((len(index), self._widths[depth]), np.float32)
+        examples = (numeric, numeric.shape[1], hot, hot.shape[1])
+        _native.read_sparse(self._path, self._widths, weights, *examples, index, depth, out)
+        return out
 
     def logits(self, weights: Floats, x: Floats, counts: Index) -> Floats:  # [models, rows, classes]
         return self._read(weights, x, counts, len(self._widths) - 1)
@@ -140,6 +151,24 @@ class Kernel:
         logarithms = np.empty_like(logits)
         _native.softmax(self._path, logits, len(logits), logits.shape[1], logits.shape[2], probabilities, logarithms)
         return probabilities, logarithms
+
+    def _examples(self, rows: TrainingRows) -> tuple[Floats, Index, Index]:
+        numeric = _array("numeric", rows.numeric, np.float32, (None, None))
+        hot = _array("hot", rows.hot, np.int64, (len(numeric), None))
+        if numeric.shape[1] > self._features or (numeric.shape[1] < self._features and not hot.shape[1]):
+            raise ValueError(f"rows of {numeric.shape[1]} numbers do not fit {self._features} features")
+        index = _places("index", rows.index, (None,), len(numeric))
+        if hot.shape[1]:
+            _places("hot", hot[index], (None, None), self._features)
+        return numeric, hot, index
+
+    def _is_sparse(self, numeric: Floats, hot: Index, index: Index, passing: int) -> bool:
+        """The sums keep their order, and so their bits, only if each row's ones follow its numbers and rise."""
+        few = numeric.shape[1] + hot.shape[1] <= _SPARSE_SHARE * self._features
+        if not (few and passing >= _SPARSE_ROWS and len(self._widths) > 2):
+            return False
+        own = hot[index]
+        return bool((own[:, 0] >= numeric.shape[1]).all() and (own[:, 1:] > own[:, :-1]).all())
 
     def _read(self, weights: Floats, x: Floats, counts: Index, depth: int) -> Floats:
         batch = self._batch(weights, x, counts)

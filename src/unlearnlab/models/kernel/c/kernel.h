@@ -71,6 +71,16 @@ struct examples {
     size_t hot_columns;
 };
 
+/* The first layer, where it is computed from the examples as they are. See sparse.h. */
+struct sparse {
+    const struct examples *examples;
+    const int64_t *chosen; /* [rows]: the examples of the chunk at hand */
+    float *weights;        /* [features][padded units]; and so are the next three, which only training needs */
+    float *first;
+    float *second;
+    float *gradient;
+};
+
 /* Some consecutive steps of one model's training. They begin with an epoch. */
 struct epochs {
     const int64_t *index;  /* [rows]: the model's rows among the examples */
@@ -101,10 +111,14 @@ struct batch {
 };
 
 struct path {
-    /* `gradient` is scratch memory with room for all the weights. */
-    void (*train)(struct workspace *, const struct examples *, const struct epochs *, struct optimizer, float *gradient);
+    /* `gradient` is scratch memory with room for all the weights. `sparse` may be NULL. */
+    void (*train)(struct workspace *, const struct examples *, const struct epochs *, struct optimizer, float *gradient,
+                  struct sparse *sparse);
     /* Writes the values [rows][units] that leave the first `depth` layers. */
     void (*read)(struct workspace *, const float *weights, const struct batch *, size_t depth, float *out);
+    /* As `read`, for the `rows` examples at `index`. `depth` is at least 1. */
+    void (*read_sparse)(struct workspace *, const float *weights, struct sparse *, const int64_t *index, size_t rows,
+                        size_t depth, float *out);
     /* Returns the mean loss, if the batch has labels or targets. */
     float (*differentiate)(struct workspace *, const float *weights, const struct batch *, float *gradient);
     void (*step)(const struct optimizer *, const float *gradient, size_t size);

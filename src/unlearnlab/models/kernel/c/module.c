@@ -85,11 +85,11 @@ static PyObject *train(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer widths, weights, first, second, trainable, numeric, hot, index, labels, targets, orders, rates;
     Py_ssize_t numeric_columns, hot_columns, batch_size, steps_taken;
     struct optimizer optimizer;
-    int adam, decoupled;
-    if (!PyArg_ParseTuple(args, "O&y*w*w*w*y*ppddy*ny*ny*y*y*y*ny*n", to_path, &path, &widths, &weights, &first,
+    int adam, decoupled, is_sparse = false;
+    if (!PyArg_ParseTuple(args, "O&y*w*w*w*y*ppddy*ny*ny*y*y*y*ny*n|p", to_path, &path, &widths, &weights, &first,
                           &second, &trainable, &adam, &decoupled, &optimizer.momentum, &optimizer.weight_decay,
                           &numeric, &numeric_columns, &hot, &hot_columns, &index, &labels, &targets, &orders,
-                          &batch_size, &rates, &steps_taken))
+                          &batch_size, &rates, &steps_taken, &is_sparse))
         return NULL;
     optimizer.adam = adam;
     optimizer.decoupled = decoupled;
@@ -113,14 +113,17 @@ static PyObject *train(PyObject *Py_UNUSED(module), PyObject *args) {
     struct caller caller;
     struct workspace space;
     float *gradient = new_floats((size_t)weights.len / sizeof(float));
-    if (open_for(&caller, &space, &widths, batch_size) && gradient) {
+    struct sparse sparse = {.examples = &examples};
+    if (open_for(&caller, &space, &widths, batch_size) && gradient &&
+        (!is_sparse || open_sparse(&sparse, &space, true))) {
         leave_python(&caller);
-        path->train(&space, &examples, &epochs, optimizer, gradient);
+        path->train(&space, &examples, &epochs, optimizer, gradient, is_sparse ? &sparse : NULL);
         return_to_python(&caller);
     } else {
         PyErr_NoMemory();
     }
     free(gradient);
+    free(sparse.weights);
     close_workspace(&space);
     return finished((Py_buffer *[]){&widths, &weights, &first, &second, &trainable, &numeric, &hot, &index, &labels,
                                     &targets, &orders, &rates, NULL});
@@ -145,6 +148,30 @@ static PyObject *read_values(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     close_workspace(&space);
     return finished((Py_buffer *[]){&widths, &weights, &x, &counts, &out, NULL});
+}
+
+static PyObject *read_sparse(PyObject *Py_UNUSED(module), PyObject *args) {
+    const struct path *path;
+    Py_buffer widths, weights, numeric, hot, index, out;
+    Py_ssize_t numeric_columns, hot_columns, depth;
+    if (!PyArg_ParseTuple(args, "O&y*y*y*ny*ny*nw*", to_path, &path, &widths, &weights, &numeric, &numeric_columns,
+                          &hot, &hot_columns, &index, &depth, &out))
+        return NULL;
+    struct examples examples = {numeric.buf, (size_t)numeric_columns, hot.buf, (size_t)hot_columns};
+    struct sparse sparse = {.examples = &examples};
+    size_t rows = (size_t)index.len / sizeof(int64_t);
+    struct caller caller;
+    struct workspace space;
+    if (open_for(&caller, &space, &widths, CHUNK) && open_sparse(&sparse, &space, false)) {
+        leave_python(&caller);
+        path->read_sparse(&space, weights.buf, &sparse, index.buf, rows, (size_t)depth, out.buf);
+        return_to_python(&caller);
+    } else {
+        PyErr_NoMemory();
+    }
+    free(sparse.weights);
+    close_workspace(&space);
+    return finished((Py_buffer *[]){&widths, &weights, &numeric, &hot, &index, &out, NULL});
 }
 
 static PyObject *differentiate(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -230,6 +257,7 @@ static PyMethodDef functions[] = {
     {"runs", runs, METH_VARARGS, NULL},
     {"train", train, METH_VARARGS, NULL},
     {"read", read_values, METH_VARARGS, NULL},
+    {"read_sparse", read_sparse, METH_VARARGS, NULL},
     {"differentiate", differentiate, METH_VARARGS, NULL},
     {"step", step, METH_VARARGS, NULL},
     {"softmax", softmax, METH_VARARGS, NULL},

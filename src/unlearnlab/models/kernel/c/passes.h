@@ -3,6 +3,7 @@
 
 #include "optimizer.h"
 #include "product.h"
+#include "sparse.h"
 
 /* A layer's gradient is worked out for this many of its units at a time, and used while it is still in the cache. */
 enum { STRIP = 48 };
@@ -24,9 +25,14 @@ INLINE struct region weights_of(const struct workspace *space, const float *weig
     return (struct region){weights + space->offsets[layer], space->offsets[layer + 1] - space->offsets[layer]};
 }
 
-/* From the features in `values[0]` through the first `depth` layers. */
-FUNCTION void forward(struct workspace *space, const float *weights, size_t rows, size_t depth) {
+/* From the features in `values[0]`, or from the examples of a `sparse` first layer, through `depth` layers. */
+FUNCTION void forward(struct workspace *space, const float *weights, size_t rows, size_t depth,
+                      const struct sparse *sparse) {
     for (size_t layer = 0; layer < depth && goes_on(space, layer, rows); layer++) {
+        if (sparse && !layer) {
+            sparse_forward(space, sparse, weights, rows);
+            continue;
+        }
         size_t inputs = space->widths[layer];
         size_t outputs = space->widths[layer + 1];
         const float *matrix = weights + space->offsets[layer];
@@ -55,6 +61,7 @@ struct backward {
     bool squared;                /* whether each row's gradient is squared before the rows are summed */
     const struct update *update; /* if not NULL, it moves the weights, and `gradient` is left as scratch */
     size_t frozen;               /* so many of the first layers need no gradient */
+    const struct sparse *sparse; /* the first layer, or NULL if it is like the others */
 };
 
 /* Where the gradient of the weights from place `at` on is written. One that is used at once needs no place of its own. */
@@ -154,7 +161,10 @@ FUNCTION void backward(struct workspace *space, const float *weights, size_t row
             square_table(deltas, space->widths[layer + 1] * space->stride);
             square_table(space->values[layer], space->widths[layer] * space->stride);
         }
-        matrix_gradient(space, layer, rows, deltas, how);
+        if (how->sparse && !layer)
+            sparse_gradient(space, how->sparse, rows, deltas, how->update);
+        else
+            matrix_gradient(space, layer, rows, deltas, how);
         bias_gradient(space, layer, rows, deltas, how);
         float *used = deltas;
         deltas = next;

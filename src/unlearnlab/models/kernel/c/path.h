@@ -29,15 +29,14 @@ INLINE void lay_out(const float *from, size_t rows, size_t units, float *table, 
     }
 }
 
-/* Puts the features of the model's rows at `places` into `values[0]`, and fills `labels` or `targets`. */
-INLINE void gather(struct workspace *space, const struct examples *examples, const struct epochs *epochs,
-                   const int64_t *places, size_t rows, int64_t *labels, float *targets) {
+/* Puts the features of the `chosen` examples into `values[0]`. */
+INLINE void gather(struct workspace *space, const struct examples *examples, const int64_t *chosen, size_t rows) {
     size_t features = space->widths[0];
     size_t stride = stride_for(features);
     size_t whole = examples->numeric_columns / LANES * LANES;
     clear(space->by_row, padded(rows), stride);
     for (size_t row = 0; row < rows; row++) {
-        size_t example = (size_t)epochs->index[places[row]];
+        size_t example = (size_t)chosen[row];
         const float *numbers = examples->numeric + example * examples->numeric_columns;
         float *x = space->by_row + row * stride;
         for (size_t column = 0; column < whole; column += LANES)
@@ -45,10 +44,6 @@ INLINE void gather(struct workspace *space, const struct examples *examples, con
         memcpy(x + whole, numbers + whole, (examples->numeric_columns - whole) * sizeof(float));
         for (size_t column = 0; column < examples->hot_columns; column++)
             x[examples->hot[example * examples->hot_columns + column]] = 1;
-        if (epochs->targets)
-            targets[row] = epochs->targets[places[row]];
-        else
-            labels[row] = epochs->labels[places[row]];
     }
     transpose(space->by_row, stride, padded(rows), features, space->values[0], space->stride);
 }
@@ -62,8 +57,15 @@ INLINE size_t frozen_layers(const struct workspace *space, const uint8_t *traina
 }
 
 FUNCTION void train(struct workspace *space, const struct examples *examples, const struct epochs *epochs,
-                    struct optimizer optimizer, float *gradient) {
+                    struct optimizer optimizer, float *gradient, struct sparse *sparse) {
     size_t frozen = frozen_layers(space, optimizer.trainable);
+    int64_t chosen[CHUNK];
+    if (sparse) {
+        sparse->chosen = chosen;
+        by_feature(space, optimizer.weights, sparse->weights);
+        by_feature(space, optimizer.first, sparse->first);
+        by_feature(space, optimizer.second, sparse->second);
+    }
     const int64_t *places = epochs->orders;
     for (size_t step = 0; step < epochs->steps && !space->stopped; step++) {
         size_t left_in_epoch = epochs->rows - (size_t)(places - epochs->orders) % epochs->rows;
@@ -74,8 +76,17 @@ FUNCTION void train(struct workspace *space, const struct examples *examples, co
             size_t rows = least(CHUNK, batch_rows - done);
             int64_t labels[CHUNK];
             float targets[CHUNK];
-            gather(space, examples, epochs, places + done, rows, labels, targets);
-            forward(space, optimizer.weights, rows, space->layers);
+            for (size_t row = 0; row < rows; row++) {
+                int64_t place = places[done + row];
+                chosen[row] = epochs->index[place];
+                if (epochs->targets)
+                    targets[row] = epochs->targets[place];
+                else
+                    labels[row] = epochs->labels[place];
+            }
+            if (!sparse)
+                gather(space, examples, chosen, rows);
+            forward(space, optimizer.weights, rows, space->layers, sparse);
             if (epochs->targets)
                 squared_error(space, targets, rows, 1 / (float)batch_rows, NULL);
             else
@@ -85,25 +96,48 @@ FUNCTION void train(struct workspace *space, const struct examples *examples, co
                 .accumulate = done > 0,
                 .update = done + rows == batch_rows ? &update : NULL,
                 .frozen = frozen,
+                .sparse = sparse,
             };
             backward(space, optimizer.weights, rows, &how);
         }
         places += batch_rows;
         optimizer.step++;
     }
+    if (sparse) {
+        sparse->chosen = NULL;
+        by_unit(space, sparse->weights, optimizer.weights);
+        by_unit(space, sparse->first, optimizer.first);
+        by_unit(space, sparse->second, optimizer.second);
+    }
+}
+
+/* Writes the values that have left `depth` layers as [rows][units]. */
+INLINE void hand_over(const struct workspace *space, size_t rows, size_t depth, float *out) {
+    size_t units = space->widths[depth];
+    for (size_t unit = 0; unit < units; unit++)
+        for (size_t row = 0; row < rows; row++)
+            out[row * units + unit] = space->values[depth][unit * space->stride + row];
+}
+
+FUNCTION void read_sparse(struct workspace *space, const float *weights, struct sparse *sparse, const int64_t *index,
+                          size_t count, size_t depth, float *out) {
+    by_feature(space, weights, sparse->weights);
+    for (size_t done = 0; done < count && !space->stopped; done += CHUNK) {
+        size_t rows = least(CHUNK, count - done);
+        sparse->chosen = index + done;
+        forward(space, weights, rows, depth, sparse);
+        hand_over(space, rows, depth, out + done * space->widths[depth]);
+    }
 }
 
 FUNCTION void read_values(struct workspace *space, const float *weights, const struct batch *batch, size_t depth,
                           float *out) {
     size_t features = space->widths[0];
-    size_t units = space->widths[depth];
     for (size_t done = 0; done < batch->rows && !space->stopped; done += CHUNK) {
         size_t rows = least(CHUNK, batch->rows - done);
         lay_out(batch->x + done * features, rows, features, space->values[0], space->stride);
-        forward(space, weights, rows, depth);
-        for (size_t unit = 0; unit < units; unit++)
-            for (size_t row = 0; row < rows; row++)
-                out[(done + row) * units + unit] = space->values[depth][unit * space->stride + row];
+        forward(space, weights, rows, depth, NULL);
+        hand_over(space, rows, depth, out + done * space->widths[depth]);
     }
 }
 
@@ -117,10 +151,10 @@ FUNCTION float differentiate(struct workspace *space, const float *weights, cons
         size_t rows = least(CHUNK, batch->rows - done);
         lay_out(batch->x + done * features, rows, features, space->values[0], space->stride);
         if (batch->loss == GIVEN_DELTAS) {
-            forward(space, weights, rows, space->layers - 1);
+            forward(space, weights, rows, space->layers - 1, NULL);
             lay_out(batch->deltas + done * classes, rows, classes, space->deltas[0], space->stride);
         } else {
-            forward(space, weights, rows, space->layers);
+            forward(space, weights, rows, space->layers, NULL);
             float scale = squared ? 1 : 1 / (float)batch->rows;
             if (batch->targets)
                 squared_error(space, batch->targets + done, rows, scale, &loss);
@@ -135,6 +169,7 @@ FUNCTION float differentiate(struct workspace *space, const float *weights, cons
 const struct path PATH = {
     .train = train,
     .read = read_values,
+    .read_sparse = read_sparse,
     .differentiate = differentiate,
     .step = step,
     .softmax = softmax,

@@ -39,6 +39,18 @@ static bool open_workspace(struct workspace *space, const int64_t *widths, size_
     return space->deltas[0] && space->deltas[1] && space->by_row;
 }
 
+/* Gives a sparse first layer its tables, in one block that begins at `weights`. Returns false if memory ran out. */
+static bool open_sparse(struct sparse *sparse, const struct workspace *space, bool training) {
+    size_t size = space->widths[0] * padded(space->widths[1]);
+    sparse->weights = new_floats(training ? 4 * size : size);
+    if (sparse->weights && training) {
+        sparse->first = sparse->weights + size;
+        sparse->second = sparse->first + size;
+        sparse->gradient = sparse->second + size;
+    }
+    return sparse->weights != NULL;
+}
+
 static void close_workspace(struct workspace *space) {
     for (size_t layer = 0; space->values && layer <= space->layers; layer++)
         free(space->values[layer]);
