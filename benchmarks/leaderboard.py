@@ -1,9 +1,9 @@
-"""The leaderboard preset, the same comparison on the vowel data, and how well the one predicts the other.
+"""The leaderboard preset's methods on three synthetic levels and five real tables.
 
-python benchmarks/leaderboard.py PATH/TO/vowel.csv [--home FOLDER] [--as-preset]
+python benchmarks/leaderboard.py DATA_FOLDER [--home FOLDER] [--columns easy vowel ...] [--as-preset]
 
-It prints the tables of docs/leaderboard.md, which are of METHODS under the objective `mean`. `--as-preset` takes the
-preset's own methods and objective.
+It prints the tables of docs/leaderboard.md. `real_tables.py` says what DATA_FOLDER holds. The search is smaller than
+the preset's, unless `--as-preset` is given. With `--home`, a second run computes nothing.
 """
 
 import argparse
@@ -11,69 +11,85 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-from ruamel.yaml import YAML
-from scipy import stats
+import real_tables
+from direct import compute_all
 
-import unlearnlab
+from unlearnlab.store.home import Home
+from unlearnlab.study import document
+from unlearnlab.study.planner import make_plan
+from unlearnlab.study.results import record_of
 
-EXACT = ("gold", "full", "sisa_full", "sisa", "retrain", "short_retrain")
-KINDS = "finetune neggrad neggrad_plus random_labels scrub salun ssd bad_teacher cf_k eu_k l1_sparse fisher class_clown"
-METHODS = [*KINDS.split(), "sisa", "retrain", {"kind": "retrain", "name": "short_retrain", "budget": 0.25}]
-SQL = """
-select cell, method, verdict, verdicts.attack, remaining, utility,
-       auc.value as auc, auc.low, auc.high, gap.value as gap, cost.value as cost
-from verdicts
-join (from audits where metric = 'strongest_auc') auc using (study, cell, method)
-join (from audits where metric = 'accuracy_difference') gap using (study, cell, method)
-join (from audits where metric = 'cost') cost using (study, cell, method)
-where study = '{}' order by cell desc, auc
-"""
-LINE = (
-    "| `{method}` | {verdict} | {attack} | {auc:.2f} [{low:.2f}, {high:.2f}] | {remaining:.2f} "
-    "| {gap:+.3f} | {utility} | {cost:.2f} |"
-)
+LEVELS = {"easy": 0.95, "medium": 0.8, "hard": 0.6}  # Bayes accuracy
+SMALLER = {"tune.trials": 12, "tune.seeds": 1}
+MANY_CANDIDATES = ("diabetes", "psid", "cracker", "egsingle")  # so half the models are enough
+MARKS = {"leaks": "", "inconclusive": " ?", "no_leak_found": " ✓"}
 
 
-def correlation(ours, theirs):
-    """Spearman's, with a two-sided permutation test."""
+def overrides_of(column, folder, home):
+    one_audit = {"sweep": None, "seeds": [0], "attacks": []}
+    if column in LEVELS:
+        return one_audit | {"data.bayes_accuracy": LEVELS[column]}
+    fewer = {"audit.models": 32} if column in MANY_CANDIDATES else {}
+    return one_audit | real_tables.study_of(column, folder, home) | {"split": {}} | fewer
 
-    def spearman(x):
-        return stats.spearmanr(x, theirs).statistic
 
-    test = stats.permutation_test((ours,), spearman, permutation_type="pairings", n_resamples=4999, rng=0)
-    return f"{test.statistic:.2f} (p = {test.pvalue:.2f})"
+def measured(overrides, home):
+    """Each method's verdict, with its numbers from `audits`."""
+    plan = make_plan(*document.read("leaderboard", overrides))
+    store = Home(home).store
+    compute_all(store, plan)
+    record = record_of(store, plan, ())
+    methods = {row["method"]: row for row in record.rows("verdicts")}
+    for row in record.rows("audits"):
+        if row["metric"] in ("strongest_auc", "accuracy", "accuracy_difference", "cost"):
+            methods[row["method"]][row["metric"]] = row["value"]
+    for row in record.rows("failures"):
+        print(f"{row['method']} failed: {row['reason']}")
+    return methods
+
+
+def passes(row):
+    return row["verdict"] == "no_leak_found"
+
+
+def print_table(title, columns, methods, entry):
+    print(f"\n{title}\n\n| Method | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 1)}|")
+    for method in methods:
+        entries = [entry(rows[method]) if method in rows else "failed" for rows in columns.values()]
+        print(f"| `{method}` | {' | '.join(entries)} |")
 
 
 def main():
+    names = [*LEVELS, *real_tables.NAMES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vowel", type=Path)
-    parser.add_argument("--home")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--home", type=Path)
+    parser.add_argument("--columns", nargs="+", choices=names, default=names)
     parser.add_argument("--as-preset", action="store_true")
     options = parser.parse_args()
-    measured = {} if options.as_preset else {"methods": METHODS, "tune.objective": "mean"}
-    example = YAML(typ="safe").load(Path(__file__).parents[1] / "examples" / "vowel.yaml")
-    data = example["data"] | {"path": options.vowel.resolve()}
-    real = {"name": "leaderboard-vowel", "data": data, "model": example["model"], "split": {}, "sweep": None}
-    cells = {}
+    columns = {}
     with tempfile.TemporaryDirectory() as fresh:
-        for overrides in (measured, measured | real):
-            home, start = options.home or fresh, time.perf_counter()
-            result = unlearnlab.run("leaderboard", overrides=overrides, home=home)
-            print(f"{result.name} took {time.perf_counter() - start:.0f} s")
-            for row in unlearnlab.query(SQL.format(result.name), home=home).to_pylist():
-                cells.setdefault(row["cell"] or "vowel", {})[row["method"]] = row
-    for cell, rows in cells.items():
-        print(f"\n{cell}\n\n| Method | Verdict | Attack | Its AUC | Remains | Accuracy less Gold's | Utility | Cost |")
-        print("| --- " * 8 + "|")
-        print(*(LINE.format(**row) for row in rows.values()), sep="\n")
-    vowel = cells.pop("vowel")
-    methods = sorted(set(vowel).intersection(*cells.values()) - set(EXACT))
-    print(f"\nRank correlation with the vowel data, over the {len(methods)} approximate methods")
-    for column in ("auc", "gap"):
-        scores = {cell: [rows[method][column] for method in methods] for cell, rows in cells.items()}
-        for cell, ours in (scores | {"mean": np.mean(list(scores.values()), axis=0)}).items():
-            print(column, cell, correlation(ours, [vowel[method][column] for method in methods]))
+        home = options.home or Path(fresh)
+        for column in options.columns:
+            start = time.process_time()
+            overrides = overrides_of(column, options.folder, home) | ({} if options.as_preset else SMALLER)
+            columns[column] = measured(overrides, home)
+            print(f"{column} took {time.process_time() - start:.0f} CPU seconds", flush=True)
+    by_method = {}
+    for rows in columns.values():
+        for method, row in rows.items():
+            by_method.setdefault(method, []).append(row)
+    methods = sorted(by_method, key=lambda method: sum(row["strongest_auc"] for row in by_method[method]))
+    print_table("Leakage", columns, methods, lambda row: f"{row['strongest_auc']:.2f}{MARKS[row['verdict']]}")
+    print_table("Accuracy", columns, methods, lambda row: f"{100 * row['accuracy_difference']:+.1f} {row['utility']}")
+    print_table("Gold's accuracy", columns, ["gold"], lambda row: f"{100 * row['accuracy']:.1f}")
+    print("\n| Method | Passes | And keeps its accuracy | Leaks | Cost |\n" + "| --- " * 5 + "|")
+    for method in methods:
+        rows = by_method[method]
+        useful = sum(passes(row) and row["utility"] == "kept" for row in rows)
+        leaks = sum(row["verdict"] == "leaks" for row in rows)
+        costs = [row["cost"] for row in rows]
+        print(f"| `{method}` | {sum(map(passes, rows))} | {useful} | {leaks} | {min(costs):.2f} to {max(costs):.2f} |")
 
 
 if __name__ == "__main__":

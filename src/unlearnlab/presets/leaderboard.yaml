@@ -31,6 +31,7 @@ methods:
   - influence
   - boundary
   - unsir
+  - noisy_finetune
   - class_clown
   - sisa
   - retrain
