@@ -8,6 +8,7 @@ import pytest
 
 import unlearnlab
 from unlearnlab.cli import _parser
+from unlearnlab.erasure.pipeline_settings import PipelineService
 from unlearnlab.erasure.settings import Service
 from unlearnlab.study import document
 from unlearnlab.study.errors import validated
@@ -38,6 +39,9 @@ def test_links_lead_somewhere(page):
 def test_settings_are_valid(text, tmp_path):
     (tmp_path / "vocab.txt").touch()  # which an example lists under `files`
     values = document.parse(text, "the example")
+    if "pipeline" in values:
+        validated(PipelineService, values, tmp_path)
+        return
     if set(values) <= set(SyntheticData.model_fields):
         values = {"data": values}
     validated(Service if "method" in values else Study, {"name": "example", "data": {}} | values, tmp_path)

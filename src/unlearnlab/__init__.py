@@ -22,6 +22,7 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
+    from unlearnlab._api.checking import check_receipt
     from unlearnlab._api.erasing import ErasureService
     from unlearnlab._api.generating import generate
     from unlearnlab._api.inspecting import inspect
@@ -35,6 +36,7 @@ __all__ = [
     "ErasureService",
     "InputError",
     "Result",
+    "check_receipt",
     "dry_run",
     "generate",
     "inspect",
@@ -49,6 +51,7 @@ _MODULES = {
     "ErasureService": "_api.erasing",
     "InputError": "_errors",
     "Result": "_api.running",
+    "check_receipt": "_api.checking",
     "dry_run": "_api.planning",
     "generate": "_api.generating",
     "inspect": "_api.inspecting",
