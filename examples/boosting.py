@@ -1,4 +1,7 @@
-"""scikit-learn's gradient boosting as an external model. boosting.yaml audits it on the diabetes table."""
+"""scikit-learn's gradient boosting as an external model, on the diabetes table.
+
+boosting.yaml audits it, and boosting-service.yaml puts it behind an erasure service.
+"""
 
 import joblib
 import numpy as np
@@ -40,6 +43,14 @@ def utility(folder, rows, label, identity, trees):
     """Whether the prediction is right."""
     probabilities, own = _predicted(folder, rows, label, identity)
     return own[np.arange(len(own)), probabilities.argmax(axis=1)]
+
+
+def predict(folder, rows, label, identity, trees):
+    """What an erasure service serves. These rows have no label and no identity."""
+    model = joblib.load(folder / "model.joblib")
+    probabilities = model.predict_proba(rows.to_pandas())
+    columns = {f"probability_{name}": probabilities[:, place] for place, name in enumerate(model.classes_)}
+    return {"label": model.classes_[probabilities.argmax(axis=1)], **columns}
 
 
 def do_nothing(folder, retain, forget, seed):

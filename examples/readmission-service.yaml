@@ -2,6 +2,6 @@
 name: readmission
 data: {kind: table, path: dataset_diabetes.zip, label: readmitted, identity: patient_nbr, drop: [encounter_id]}
 model: {kind: mlp, size: small, epochs: 5}
-method: {kind: class_clown}
+method: retrain  # it takes seconds, so each `process` erases exactly
 min_accuracy: 0.5
 deadline_days: 30
