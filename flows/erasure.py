@@ -14,13 +14,17 @@ from prefect.runtime import flow_run
 from unlearnlab._errors import InputError
 from unlearnlab.erasure import hook, intake
 from unlearnlab.erasure.ledger import Event
+from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.home import Home
 from unlearnlab.store.releasing import take_turn
 from unlearnlab.tasks.alerts import send_alerts
 from unlearnlab.tasks.erasure import after_release, prepare_release, publish_release
+from unlearnlab.tasks.refusals import NoResultError, log_refusals_plainly
 from unlearnlab.tasks.scrubbing import scrub
 from unlearnlab.tasks.showing_requests import ROWS, show_receipt, show_requests
+
+log_refusals_plainly()
 
 
 @flow(name="erasure", flow_run_name="{name}: {command}", persist_result=False)
@@ -54,7 +58,6 @@ def request(service: str = "", ids: list[str] = [], received: date | None = None
         if not (vault := home.vault(str(service))).exists:
             raise InputError(f"service: no request was made; give the name of a service in {home.path}, and the ids")
         kept["service"] = service
-        vault.ready()
         tickets = list(intake.request(vault, _lines(ids), _day(received), form=flow_run.id).values())
     finally:  # a request that failed must be typed again
         reached = _scrubbed(home, kept)
@@ -62,9 +65,8 @@ def request(service: str = "", ids: list[str] = [], received: date | None = None
     for place, (ticket, new) in enumerate(tickets[:ROWS], start=1):
         say = get_run_logger().warning if ticket.state == "not_found" else get_run_logger().info
         say(f"Id {place} is {ticket.request}{'' if new else ', made earlier'}: {ticket.state}, due {ticket.due}.")
-    state = vault.state()
-    show_requests(vault, state, [state.tickets[ticket.request] for ticket, _ in tickets], typed=True)
-    send_alerts(vault, state)
+    state = _state_of(vault, {ticket.request for ticket, _ in tickets[:ROWS]})
+    show_requests(vault, state, [state.tickets.get(ticket.request, ticket) for ticket, _ in tickets], typed=True)
 
 
 request.parameters.required = ["service", "ids"]  # as the form shows them
@@ -113,15 +115,14 @@ def receipt(service: str = "", request: str = "") -> None:
     try:
         if not (vault := home.vault(str(service))).exists:
             raise InputError(f"service: give the name of a service in {home.path}")
-        state = vault.ready()
-        if not (ticket := state.tickets.get(str(request).strip().lower())):
+        name = str(request).strip().lower()
+        state = _state_of(vault, {name})
+        if not (ticket := state.tickets.get(name)):
             raise InputError("request: give a request's name, such as request-12, and never a person's id")
     except Exception:
         _scrubbed(home, {"service": "", "request": ""})
         raise
-    state.check_active()
-    if state.restoring:
-        raise InputError(f"the restore of {vault.name} did not finish; run it again")
+    state.check_serving()
     show_receipt(vault, state, ticket)
 
 
@@ -157,7 +158,7 @@ def _for_each(service: str, work: Callable[[Home, Vault], list[str]]) -> None:
             cause = error if isinstance(error, InputError | OSError) else f"{type(error).__name__} was raised"
             troubles.append(f"{service or vault.name}: {cause}")
     if troubles:
-        raise RuntimeError("\n".join(troubles))
+        raise NoResultError("\n".join(troubles))
 
 
 def _release_if_due(home: Home, vault: Vault, command: str, named: bool) -> list[str]:
@@ -183,6 +184,11 @@ def _check_deadlines(home: Home, vault: Vault) -> list[str]:
     if (state := vault.state()).created and not state.moved:
         send_alerts(vault, state)
     return []
+
+
+def _state_of(vault: Vault, requests: set[str]) -> State:
+    """With only these tickets, so that a million others take no memory."""
+    return State.of(each for each in vault.read() if each.kind != "requested" or each.body["request"] in requests)
 
 
 def _scrubbed(home: Home, kept: dict[str, Any]) -> str:

@@ -114,7 +114,7 @@ def _of_one(text: str, ticket: Ticket) -> str:
 
 
 def _audit_statement(state: State, ticket: Ticket) -> str | None:
-    """Of the last method that ran for this request. A later audit is quoted too, since it may have found a leak."""
+    """Of the last method that ran for this request. A later audit is quoted too, if it gave another verdict."""
     ran = [each for each in ticket.history if each["outcome"] in ("suppressed", "erased")]
     if not (ran and state.holds_model):
         return None
@@ -123,7 +123,7 @@ def _audit_statement(state: State, ticket: Ticket) -> str | None:
     if audit := ran[-1].get("audit"):
         sentences += [_verdict(audit, f"An audit of {method} on {audit['date']},"), *audit.get("differences", ())]
     later = [each for each in state.audits if each["method"] == method and each["time"] >= ran[-1]["time"]]
-    if later:
+    if later and not (audit and audit["verdict"] == later[-1]["verdict"]):
         subject = f"A later audit of {method} on {later[-1]['time'][:10]}, perhaps with other settings,"
         sentences.append(_verdict(later[-1], subject))
     if not sentences:

@@ -10,34 +10,26 @@ import pandas as pd
 import pyarrow as pa
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.dataset import unencoded
 from unlearnlab.erasure.external import External
-from unlearnlab.erasure.served_rows import as_text, columns_of, image_rows, read
+from unlearnlab.erasure.served_rows import as_text, columns_of, read
 
 
 class ExternalPredictor:
     def __init__(self, folder: Path) -> None:
         self._model = External.load(folder)
         self._reading = self._model.reading
-        self._takes_images = self._reading.get("kind") == "images" and self._model.inputs.names == ["image"]
+        self.inputs = self._model.inputs
         self.outputs = self._model.outputs
         self.requirements = self._model.requirements
 
-    @property
-    def inputs(self) -> pa.Schema | tuple[int, ...]:
-        return (-1, -1, -1, self._model.inputs[0].type.shape[0]) if self._takes_images else self._model.inputs
-
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Rows are anything that makes a DataFrame, and further columns are ignored."""
-        if self._takes_images:
-            rows = unencoded(image_rows(model_input, self._reading.get("size"))).select(["image"])
-        else:
-            rows = self._table(columns_of(model_input, self._model.inputs.names))
+        rows = self._table(columns_of(model_input, self.inputs.names))
         return (self._model.served(rows) if len(rows) else self.outputs.empty_table()).to_pandas()
 
     def _table(self, frame: pd.DataFrame) -> pa.Table:
         """Numbers are read together, since one column may show which decimal mark another has."""
-        types = dict(zip(self._model.inputs.names, self._model.inputs.types, strict=True))
+        types = dict(zip(self.inputs.names, self.inputs.types, strict=True))
         written = {name: pa.float64() for name in frame if _is_number(types[name]) and frame[name].dtype.kind == "O"}
         if not self._reading.get("typed"):
             written |= {name: pa.string() for name in frame if types[name] == pa.string()}

@@ -107,7 +107,7 @@ def _release(title: str, step: dict[str, Any]) -> _Section:
     ]
     facts = {
         "Attack": step["attack"],
-        "Detected": f"before: {before}; after: {after}",
+        "Detected": None if step["attack"] == "none" else f"before: {before}; after: {after}",
         "Evidence": step["evidence"],
         "Released": f"version {step['version']}, with test {step.get('measure', 'accuracy')} {step['accuracy']:.3f}",
         "Versions deleted": ", ".join(map(str, step["purged_versions"])) or None,

@@ -12,7 +12,7 @@ import mlflow.pyfunc
 import numpy as np
 import pyarrow as pa
 from mlflow import MlflowClient
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Run, RunInfo, ViewType
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, DataType, Schema, TensorSpec
 
@@ -35,7 +35,7 @@ _MODEL = "unlearnlab.model"
 def claim_registry(home: Home, vault: Vault, state: State) -> None:
     """Refuse to release to an MLflow that is not this service's, or that a service in another home still uses."""
     name = state.created["name"]
-    address, _, first_home = state.created["registry"].removesuffix(")").partition(" (with the home ")
+    address, first_home = state.registry
     if home.has_own_mlflow and address == f"sqlite:///{first_home}/mlflow/mlflow.db":
         return  # it is moved and copied with the home
     if address != home.mlflow_address:  # a purge would find nothing to delete, while the old models went on serving
@@ -94,12 +94,9 @@ class Registry:
                 files_of(self.home, run.artifact_uri).log_artifacts(str(_saved(folder, place)), "model")
             for name, value in metrics.items():
                 client.log_metric(run.run_id, name, value, step=release)
-            client.set_terminated(run.run_id)
-            # A SQLite file that several homes share has each run's files in the home that logged it.
-            here = address_in(self.home, run.artifact_uri)
-            elsewhere = self.home.mlflow_database and here != run.artifact_uri
-            source = f"{here}/model" if elsewhere else f"runs:/{run.run_id}/model"
-            found = client.create_model_version(self.name, source, run.run_id, tags)
+            with environment({"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}):
+                client.set_terminated(run.run_id)
+            found = client.create_model_version(self.name, self._source(run), run.run_id, tags)
         client.set_registered_model_alias(self.name, ALIAS, found.version)
         self._sync(str(found.run_id))
         return self.production(scratch)
@@ -140,6 +137,14 @@ class Registry:
         """The numbers of the releases whose models still have a file."""
         held = (run for run in self._runs() if holds_a_file(files_of(self.home, run.info.artifact_uri), "model"))
         return {int(run.data.tags[_RELEASE]) for run in held}
+
+    def _source(self, run: RunInfo) -> str:
+        """A path would hold on this machine only, so the run stands in for it, and each client asks where that is."""
+        here = address_in(self.home, run.artifact_uri)
+        elsewhere = self.home.mlflow_database and here != run.artifact_uri  # a SQLite file that several homes share
+        return (
+            f"runs:/{run.run_id}/model" if run.artifact_uri.startswith("file:") and not elsewhere else f"{here}/model"
+        )
 
     def _delete(self, versions: Iterable[Any], runs: Iterable[Run]) -> None:
         """The runs' models go file by file, since deleting a version or a run would leave them."""

@@ -64,7 +64,7 @@ def take_turn(
     prepare: Callable[[Home, str, str], object] = prepare,
     publish: Callable[[Home, str], object] = publish,
 ) -> Turn:
-    """`command` is init, process or retrain. A flow gives its tasks for the two steps."""
+    """`command` is init, process, retrain or restore. A flow gives its tasks for the two steps."""
     from unlearnlab.store.registry import claim_registry
 
     with (vault := home.vault(name)).releasing(command):
