@@ -57,6 +57,18 @@ def make_folder(path: Path, *, durable: bool = False) -> None:
         sync(each.parent)
 
 
+def remove_folder(path: Path) -> None:
+    """Also one in which users' code left read-only folders. A link is removed, and not followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink()
+        return
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        path.chmod(0o700)
+    for each in list(path.iterdir()):
+        remove_folder(each)
+    path.rmdir()
+
+
 def sync(path: Path) -> None:
     """Wait until a file's content, or the list of names in a folder, is on the disk."""
     if os.name == "nt":  # Windows opens no folder, and flushes no file that is open for reading

@@ -83,3 +83,20 @@ def people_in():
 @pytest.fixture(scope="session")
 def production(registered):
     return lambda service: registered(service._home, service.name)
+
+
+@pytest.fixture
+def direct(settings, home, monkeypatch):
+    """As `start`, with a small model and without Prefect, for the tests that are not about the flow."""
+    from unlearnlab._api import services
+    from unlearnlab.store import releasing
+
+    monkeypatch.setattr(services, "release", releasing.release)
+    return lambda **keys: ErasureService.init(settings | {"model": {"hidden": [4], "epochs": 1}} | keys, home=home)
+
+
+@pytest.fixture
+def theirs(tmp_path):
+    """A service with no data and no model, whose operator has one model in use."""
+    settings = {"name": "Churn", "pipeline": {"identity": "customer", "models": ["old"]}}
+    return ErasureService.init(settings, home=tmp_path / "theirs")

@@ -11,8 +11,10 @@ from typing import Any
 from unlearnlab._errors import InputError
 from unlearnlab._files import put_in_place, write_whole
 from unlearnlab.data.tables.id_lists import ids_in
-from unlearnlab.erasure import intake, receipts
-from unlearnlab.erasure.state import OPEN, State, Ticket
+from unlearnlab.erasure import backups, hook, intake, pipeline, receipts
+from unlearnlab.erasure.pipeline_settings import PipelineService
+from unlearnlab.erasure.standing import Standing, shown, summary
+from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import PENDING, sha256
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
@@ -32,12 +34,22 @@ class ErasureService:
     @classmethod
     def init(cls, service: document.Source, *, home: _Path | None = None) -> "ErasureService":
         """Copy the data, train or adopt a model, and register it. An interrupted `init` may be run again."""
+        if settings := pipeline_in(service):
+            pipeline.create(Home.at(home).vault(settings.name), settings)
+            return cls(settings.name, home=home)
         from unlearnlab._api.services import initialise
 
         return cls(initialise(service, Home.at(home)), home=home)
 
     def update(self, service: document.Source) -> None:
         """Take the method, the gates and the deadline from a service file."""
+        state = intake.ready(self._vault)
+        state.check_here()
+        if settings := pipeline_in(service):
+            pipeline.update(self._vault, settings)
+            return
+        if not state.holds_model:
+            raise InputError(f"pipeline: {self.name} was made with this key; put it back")
         from unlearnlab._api.services import update
 
         update(service, self._vault, self._vault.ready())
@@ -45,13 +57,13 @@ class ErasureService:
     def request(
         self, ids: Iterable[str | int] = (), *, file: _Path | None = None, received: date | None = None
     ) -> list[_Row]:
-        state = self._vault.ready()
         given = [ids] if isinstance(ids, str) else list(map(str, ids))
         if file:
-            column = state.created["source"].get("identity") or "identity"
-            given += ids_in(Path(file), column, partial(intake.is_known, self._vault, state))
+            column = intake.ready(self._vault).created["source"].get("identity") or "identity"
+            given += ids_in(Path(file), column, partial(intake.is_known, self._vault), most=intake.MAX_IDS)
         tickets = intake.request(self._vault, given, received)
-        return [_shown(ticket, identity) | {"new": new} for identity, (ticket, new) in tickets.items()]
+        today = str(datetime.now(UTC).date())
+        return [shown(ticket, identity, today) | {"new": new} for identity, (ticket, new) in tickets.items()]
 
     def process(self, *, dry_run: bool = False) -> _Row:
         """Apply the service's method to the pending and the held requests."""
@@ -63,37 +75,70 @@ class ErasureService:
 
     def add(self, path: _Path, *, member: str | None = None, sheet: str | None = None) -> dict[str, int]:
         """Hold more rows, for recovery and the next retraining. Anyone who has made a request is left out."""
-        from unlearnlab.erasure.loading import add
-
         with self._vault.lock():
-            if self._vault.ready().prepared:
+            state = self._vault.ready()
+            state.check_model()
+            state.check_active()
+            if state.prepared:
                 raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {self.name}`")
+            from unlearnlab.erasure.loading import add
+
             counts = add(self._vault, Path(path), member, sheet)
             state = self._vault.state()
             self._vault.keep_only(state.objects(state.kept))
         return counts
 
+    def refresh(self, *, dry_run: bool = False) -> dict[str, int]:
+        """Read the source again. Anyone who has made a request is left out."""
+        from unlearnlab.erasure.refreshing import refresh
+
+        return refresh(self._vault, dry_run)
+
+    def audit(self, *, models: int | None = None, stand_ins: int | None = None) -> _Row:
+        """Audit the service's method on its own data and model, with stand-in people, and record the verdict."""
+        from unlearnlab._api.auditing import audit
+
+        return audit(self._vault, models, stand_ins)
+
     def status(self) -> list[_Row]:
-        self._vault.ready()
-        with self._vault.ledger() as ledger:
-            state = State.of(ledger.events)
-            held = self._vault.rows(state.data, ["person", "identity"]).to_pydict() if state.tickets else None
-        names = dict(zip(held["person"], held["identity"], strict=True)) if held else {}
-        return [_shown(ticket, names.get(ticket.person)) for ticket in state.tickets.values()]
+        return self._standing().requests()
 
     def releases(self) -> list[_Row]:
-        return [_summary(release) for release in self._vault.ready().releases]
+        return self._standing().releases()
+
+    def notices(self) -> list[str]:
+        """What `erasure status` says besides its tables, such as that a release was interrupted."""
+        return self._standing().notices()
+
+    def public_key(self) -> str:
+        """The key with which anyone can check this service's receipts, as PEM."""
+        from unlearnlab.erasure.signing import public_pem
+
+        return public_pem(self._vault)
 
     def receipt(self, identity: str | int) -> _Row:
         """The receipt for a person's id or a request's name. `files` gives the paths of its JSON and its page."""
         from unlearnlab.report.receipt import receipt_page
 
         folder = self._vault.path / "receipts"
-        self._vault.ready()
+        given = str(identity)
+        person = self._vault.pseudonym(given)
+        events = []
+        head = None
+        for head in self._vault.read():  # the whole chain is checked, and meanwhile requests can be made
+            events += [head] if intake.concerns(head, person, given) else []
         with self._vault.ledger() as ledger:
-            ticket = intake.ticket_for(self._vault, State.of(ledger.events), str(identity))
-            content = receipts.receipt(ledger.events, ticket)
-            stem = f"{ticket.request}-at-{len(ledger.events)}"
+            if head and ledger.hash_at(head.number) != head.hash:
+                raise InputError(f"{self.name} was restored meanwhile; ask for the receipt again")
+            later = list(ledger.after(head.number if head else 0))
+            state = State.of(events + later)
+            self._vault.check_ready(state, len(state.releases))
+            state.check_serving()
+            ticket = intake.ticket_for(self._vault, state, given)
+            head = later[-1] if later else head
+            assert head
+            content = receipts.receipt(self._vault, state, ticket, head)
+            stem = f"{ticket.request}-at-{head.number}"
             files = {
                 f"{stem}.json": json.dumps(content, indent=1).encode(),
                 f"{stem}.html": receipt_page(content).encode(),
@@ -115,7 +160,10 @@ class ErasureService:
     def export(self, folder: _Path) -> list[Path]:
         """Write the weights and the encoder of the model in production. No purge can reach the copy."""
         with self._vault.lock():
-            release = self._vault.ready().production
+            state = self._vault.ready()
+            state.check_model()
+            state.check_serving()
+            release = state.production
             files = {Path(folder) / name: each for name, each in self._vault.get(release["model"]).items()}
             if Path(folder).is_file() or any(Path(folder).glob("*")):
                 raise InputError(f"{folder} is not an empty folder; name a new one")
@@ -124,41 +172,107 @@ class ErasureService:
                 write_whole(path, content)
         return list(files)
 
+    def open_release(self) -> _Row:
+        """Fix the requests that your own job's next model answers. A release that is open is taken up as it is."""
+        return pipeline.open_release(self._vault)
+
+    def leave_out(self, ids: pipeline.Ids) -> list[Any]:
+        """Those of your `ids` whose person has ever asked. Give a list, a column, or a file's `Path`."""
+        return pipeline.leave_out(self._vault, ids)
+
+    def record_release(
+        self, *, address: str, digest: str, trained_on: pipeline.Ids, retired: Iterable[str] = ()
+    ) -> _Row:
+        """Record your model, and the earlier ones that you have deleted. Refused if it trained on anyone who asked."""
+        number = pipeline.record(self._vault, address, digest, trained_on, retired)
+        hook.run_if_due(self._vault, state := self._vault.state())
+        return summary(state.releases[number - 1]) | {"not_retired": state.stated.blocking}
+
+    def retire(self, models: Iterable[str]) -> list[str]:
+        """State that these models are deleted. Returns those that still keep a request from being erased."""
+        pipeline.retire(self._vault, models)
+        return self._vault.state().stated.blocking
+
+    def abandon_release(self) -> bool:
+        """Close the open release with no model. Returns whether one was open."""
+        return pipeline.abandon(self._vault)
+
+    def backup(self, path: _Path) -> None:
+        """Write the key, the ledger, the rows, the model and the receipts to a zip file. No purge can reach it."""
+        with self._vault.lock():
+            backups.write_backup(self._vault, Path(path))
+
+    def copy_ledger(self, path: _Path) -> int:
+        """Write the ledger alone, which holds no id, row or key. Returns its number of events."""
+        return backups.write_ledger(self._vault, Path(path))
+
+    def move(self, folder: _Path) -> list[Path]:
+        """Write a backup and the last ledger, take no more requests, and delete the rows and the models here."""
+        from unlearnlab._api.operations import move
+
+        return move(self._home, self._vault, Path(folder))
+
+    @classmethod
+    def restore(cls, backup: _Path, *, ledger: _Path | None = None, home: _Path | None = None) -> _Row:
+        """Put a backup into a home, purge everyone whom the newest `ledger` names, and then serve.
+
+        Without that ledger the result is `unconfirmed`, and nothing is served until `confirm`.
+        """
+        from unlearnlab._api.operations import restore
+
+        result = restore(Home.at(home), Path(backup), Path(ledger) if ledger else None)
+        nothing: _Row = {"releases": [], "held": None}
+        return result | (nothing if result["unconfirmed"] else cls(result["name"], home=home)._resumed())
+
+    def confirm(self, *, models: Iterable[str] = ()) -> _Row:
+        """State that a restored service knows every request, and serve. `models` are your own, if newer than it."""
+        from unlearnlab.erasure.restoring import confirm
+
+        confirm(self._vault, pipeline.addresses(models, "models"))
+        return self._resumed()
+
+    def _resumed(self) -> _Row:
+        return self._release("restore") if self._vault.ready().restoring else {"releases": [], "held": None}
+
+    def _standing(self) -> Standing:
+        return Standing(self._vault, self._vault.ready())
+
     def _planned(self, command: str) -> _Row:
         state = self._vault.ready()
+        state.check_model()
+        state.check_active()
         tickets = state.taken_by(command)
         exact = state.is_exact(command)
-        work = bool(tickets) or command == "retrain"
+        work = bool(tickets or state.restoring) or command == "retrain"
         return {
             "method": state.method_for(command),
             "requests": [each.request for each in tickets],
-            "rows": sum(each.rows for each in tickets),
+            "rows": sum(each.rows or 0 for each in tickets),
             "rechecked": 0 if exact or not work else len(state.having("suppressed")),
             "replaced_version": state.production["version"] if work else None,
             "purged_versions": [each["version"] for each in state.kept] if exact and work else [],
         }
 
     def _release(self, command: str) -> _Row:
+        state = self._vault.ready()
+        state.check_active()
+        if command == "process" and not (state.prepared or state.restoring or state.taken_by(command)):
+            if not (state.holds_model or hook.is_due(state)):
+                state.check_model()
+            hook.run_if_due(self._vault, state)
+            return {"releases": [], "held": None}
+        state.check_model()
         from unlearnlab._api.services import release
 
-        state = self._vault.ready()
-        if command == "process" and not (state.prepared or state.taken_by(command)):
-            return {"releases": [], "held": None}
         events = release(self._home, self.name, command)
-        versions = {event.body["version"] for event in events if event.kind == "released"}
-        made = [each for each in self.releases() if each["version"] in versions]
+        times = {(event.body["version"], event.time) for event in events if event.kind == "released"}
+        made = [each for each in self.releases()[len(state.releases) :] if (each["version"], each["time"]) in times]
         return {"releases": made, "held": next((event.body for event in events if event.kind == "held"), None)}
 
 
-def _shown(ticket: Ticket, identity: str | None) -> _Row:
-    overdue = ticket.state in OPEN and ticket.due < str(datetime.now(UTC).date())
-    fields = {key: getattr(ticket, key) for key in ("state", "evidence", "received", "due")}
-    head = {"request": ticket.request, "identity": identity}
-    return head | fields | {"overdue": overdue, "rows": ticket.rows, "reason": ticket.reason}
+def pipeline_in(source: document.Source) -> PipelineService | None:
+    """The settings of a file that has the key `pipeline`, and so describes a service with no data and no model."""
+    from unlearnlab.study.errors import validated
 
-
-def _summary(release: _Row) -> _Row:
-    keys = ("version", "time", "command", "method", "exact", "accuracy", "seconds", "purged_versions", "notes")
-    taken = [each for each in release["outcomes"].values() if each["taken"]]
-    counts = {"requests": len(taken), "unverified": sum(each["evidence"] == "unverified" for each in taken)}
-    return {key: release[key] for key in keys} | counts
+    values, folder = document.read(source)
+    return validated(PipelineService, values, folder) if "pipeline" in values else None

@@ -1,24 +1,28 @@
 """`unlearnlab erasure`: one function per command, with its help as its docstring."""
 
+import heapq
 import json
 import shutil
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from unlearnlab._api.erasing import ErasureService
+from unlearnlab.cli import erasure_models, erasure_operations, erasure_pipeline, erasure_receipts
+from unlearnlab.cli.erasure_output import released, reported, service_in, table
+
+_SHOWN = 1000  # requests in a table, unless all are asked for
 
 
 def add_commands(parent: ArgumentParser, home: str) -> None:
     choices = parent.add_subparsers(required=True, metavar="COMMAND")
 
     def command(action: Callable[[Namespace], int | None], subject: str = "NAME") -> ArgumentParser:
-        each = choices.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
+        word = action.__name__.strip("_").replace("_", "-")
+        each = choices.add_parser(word, help=action.__doc__, description=action.__doc__)
         each.add_argument("name", metavar=subject)
         each.add_argument("--home", metavar="FOLDER", default=SUPPRESS, help=home)
         each.set_defaults(action=action)
@@ -39,11 +43,16 @@ def add_commands(parent: ArgumentParser, home: str) -> None:
     showing = command(status)
     showing.add_argument("--format", choices=("table", "json"), default="table")
     showing.add_argument("--releases", action="store_true", help="only the releases, with their accuracy")
+    showing.add_argument("--all", action="store_true", help=f"list every request, also past {_SHOWN:,}")
     issuing = command(receipt)
     issuing.add_argument("id", metavar="ID", help="the person's id, or the request's name")
     issuing.add_argument("-o", "--output", metavar="FOLDER", help="also copy its JSON and its page here")
     command(verify).add_argument("--receipt", action="append", default=[], metavar="FILE", help="check this copy too")
     command(export).add_argument("-o", "--output", required=True, metavar="FOLDER")
+    erasure_models.add(command)
+    erasure_receipts.add(choices, home)
+    erasure_pipeline.add(command)
+    erasure_operations.add(command)
 
 
 def init(options: Namespace) -> None:
@@ -52,63 +61,92 @@ def init(options: Namespace) -> None:
     from unlearnlab.store.home import Home
 
     service = ErasureService.init(options.name, home=options.home)
-    print("Released version {version}, with test accuracy {accuracy:.3f}.".format(**service.releases()[-1]))
+    if not (releases := service.releases()):
+        print(f"Made {service.name}, with no data and no model. Your job begins with `erasure open {service.name}`.")
+        return
+    print(released(releases[-1]))
     print(f"It is models:/{service.name}@production at MLFLOW_TRACKING_URI={Home.at(options.home).tracking_uri}")
+    for note in releases[-1]["notes"]:
+        print(note)
 
 
 def update(options: Namespace) -> None:
     """Take a service's method, gates and deadline from its file."""
-    from unlearnlab._api.services import service_of
+    from unlearnlab._api.erasing import pipeline_in
 
-    service = _service(options, service_of(options.name).name)
+    if settings := pipeline_in(options.name):
+        service = service_in(options, settings.name)
+    else:
+        from unlearnlab._api.services import service_of
+
+        service = service_in(options, service_of(options.name).name)
     service.update(options.name)
     print(f"Updated {service.name}. Earlier requests keep their due dates.")
 
 
 def request(options: Namespace) -> None:
     """Queue people for erasure."""
-    rows = _service(options).request(options.ids, file=options.file, received=options.received)
-    print(_table(rows, ("identity", "request", "state", "due", "rows", "new")))
+    rows = service_in(options).request(options.ids, file=options.file, received=options.received)
+    counted = ("rows",) * (rows[0]["rows"] is not None)
+    print(table(rows, ("identity", "request", "state", "due", *counted, "new")))
     if unknown := sum(row["state"] == "not_found" for row in rows):
         print(f"{unknown} id(s) were not found. Letter case and leading zeros count.", file=sys.stderr)
 
 
 def process(options: Namespace) -> int:
     """Apply the service's method to the queue, and release the result if it passes the gates."""
-    return _reported(_service(options).process(dry_run=options.dry_run))
+    return reported(service_in(options).process(dry_run=options.dry_run))
 
 
 def retrain(options: Namespace) -> int:
     """Build a model without anyone who has asked, and purge their rows and the earlier models."""
-    return _reported(_service(options).retrain(dry_run=options.dry_run))
+    return reported(service_in(options).retrain(dry_run=options.dry_run))
 
 
 def add(options: Namespace) -> None:
     """Add new data, leaving out anyone who has made a request."""
-    counts = _service(options).add(options.path, member=options.member, sheet=options.sheet)
+    counts = service_in(options).add(options.path, member=options.member, sheet=options.sheet)
     print("Added {added:,} rows, and left out {left_out:,} of people who made a request.".format(**counts))
     print("{repeated:,} rows were held already.".format(**counts))
 
 
 def status(options: Namespace) -> None:
     """Show each request's state and due date, and accuracy over time."""
-    service = _service(options)
-    requests = service.status()
-    releases = service.releases()
+    standing = service_in(options)._standing()
+    requests = [] if options.releases else standing.requests()
+    releases = standing.releases()
     if options.format == "json":
         print(json.dumps(releases if options.releases else requests, ensure_ascii=False))
+    else:
+        _print_requests(requests, options.all, standing.state.holds_model)
+        if standing.state.holds_model:
+            print(table(releases, ("version", "time", "method", "requests", "unverified", "accuracy", "seconds")))
+        else:
+            print(table(releases, ("version", "time", "requests", "trained_on", "address")))
+    for notice in standing.notices():
+        print(notice, file=sys.stderr if options.format == "json" else sys.stdout)
+
+
+def _print_requests(requests: list[dict[str, Any]], every: bool, holds_model: bool) -> None:
+    from unlearnlab.erasure.state import OPEN
+
+    if not requests:
         return
-    if requests and not options.releases:
-        print(_table(requests, ("request", "identity", "state", "evidence", "due", "overdue")))
-        counts = [f"{count} {state}" for state, count in Counter(row["state"] for row in requests).items()]
-        print(f"{', '.join(counts)}; {sum(row['overdue'] for row in requests)} overdue.")
-        print(*(f"Held: {reason}.\n" for reason in dict.fromkeys(row["reason"] for row in requests) if reason), sep="")
-    print(_table(releases, ("version", "time", "method", "requests", "unverified", "accuracy", "seconds")))
+    listed = requests
+    if len(requests) > _SHOWN and not every:
+        listed = heapq.nsmallest(_SHOWN, requests, key=lambda row: (row["state"] not in OPEN, row["due"]))
+    middle = ("identity", "state", "evidence") if holds_model else ("state",)
+    print(table(listed, ("request", *middle, "due", "overdue")))
+    if listed is not requests:
+        print(f"These are the {_SHOWN:,} most urgent of {len(requests):,} requests; --all lists every one.")
+    counts = [f"{count} {state}" for state, count in Counter(row["state"] for row in requests).items()]
+    print(f"{', '.join(counts)}; {sum(row['overdue'] for row in requests)} overdue.")
+    print(*(f"Held: {reason}.\n" for reason in dict.fromkeys(row["reason"] for row in requests) if reason), sep="")
 
 
 def receipt(options: Namespace) -> None:
     """Print a request's receipt as JSON, and write its printable page."""
-    content = _service(options).receipt(options.id)
+    content = service_in(options).receipt(options.id)
     files = content.pop("files")
     if options.output:
         Path(options.output).mkdir(parents=True, exist_ok=True)
@@ -119,53 +157,11 @@ def receipt(options: Namespace) -> None:
 
 def verify(options: Namespace) -> int:
     """Check the ledger's chain, the receipts, the stored data and the production model."""
-    problems = _service(options).verify(options.receipt)
+    problems = service_in(options).verify(options.receipt)
     print(*(f"FAILED: {each}" for each in problems) if problems else ["All is as the ledger recorded it."], sep="\n")
     return 1 if problems else 0
 
 
 def export(options: Namespace) -> None:
     """Write the production model's weights and encoder to a folder."""
-    print(*_service(options).export(options.output), sep="\n")
-
-
-def _service(options: Namespace, name: str | None = None) -> "ErasureService":
-    from unlearnlab._api.erasing import ErasureService
-
-    return ErasureService(name or options.name, home=options.home)
-
-
-def _reported(result: dict[str, Any]) -> int:
-    if "releases" not in result:
-        print(
-            "{method} would take {count} request(s), with {rows:,} rows, and re-check {rechecked}.".format(
-                count=len(result["requests"]), **result
-            )
-        )
-        if result["replaced_version"]:
-            print(f"It would replace version {result['replaced_version']}, and delete {_versions(result)}.")
-        return 0
-    for each in result["releases"]:
-        print("Released version {version}, with test accuracy {accuracy:.3f}.".format(**each))
-        print(f"{each['requests']} request(s) are {'erased' if each['exact'] else 'suppressed'}, ", end="")
-        print(f"{each['unverified']} of them unverified. Deleted {_versions(each)}.", *each["notes"], sep="\n")
-    if held := result["held"]:
-        print(f"Held {len(held['requests'])} request(s), and the old model still serves: {held['reason']}.")
-    elif not result["releases"]:
-        print("No request is waiting.")
-    return 1 if held else 0
-
-
-def _versions(result: dict[str, Any]) -> str:
-    return f"version(s) {', '.join(map(str, result['purged_versions']))}" if result["purged_versions"] else "no version"
-
-
-def _table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
-    from unlearnlab.report.text import aligned
-
-    def cell(value: Any) -> str:
-        if isinstance(value, bool) or value is None:
-            return "yes" if value else ""
-        return f"{value:.3f}" if isinstance(value, float) else str(value)
-
-    return aligned(columns, [[cell(row[column]) for column in columns] for row in rows])
+    print(*service_in(options).export(options.output), sep="\n")

@@ -8,6 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 from unlearnlab._errors import InputError
 from unlearnlab.data.tables.cells import normalised
 from unlearnlab.data.tables.settings import TableData
+from unlearnlab.erasure.index import Index
+from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
 
@@ -25,45 +27,88 @@ def request(
     received = received or today
     if (received - today).days > 1:
         raise InputError(f"received: {received} is in the future; give the day on which the request arrived")
-    people = {identity: vault.pseudonym(identity) for identity in map(normalised, identities)}
-    if not people or "" in people or len(people) > MAX_IDS:
+    distinct = dict.fromkeys(map(normalised, identities))
+    if not distinct or "" in distinct or len(distinct) > MAX_IDS:
         raise InputError(f"give from 1 to {MAX_IDS:,} ids, none of them empty")
+    people = {identity: vault.pseudonym(identity) for identity in distinct}
     with vault.ledger() as ledger:  # the rows cannot be replaced while this is open
-        state = State.of(ledger.events)
-        asked = {each.person for each in state.tickets.values()}
-        rows = vault.rows(state.data, ["person", "identity", "batch"])
-        sizes = Counter(rows["person"].to_pylist())
-        spellings = rows.group_by(["person", "batch"]).aggregate([("identity", "count_distinct")]).to_pylist()
-        merged = {each["person"] for each in spellings if each["identity_count_distinct"] > 1} - asked
-        known = asked | sizes.keys()
-        source = state.created["source"]
-        table = TableData.model_validate(source) if source.get("identity_pattern") else None
-        for place, (identity, person) in enumerate(people.items(), start=1):
-            if person in merged:  # `init` and `add` refuse such a table, but the first release took it
-                raise InputError(
-                    f"id {place} fits two people in the data, whose ids differ only by a final .0; make a new "
-                    "service from a table that tells them apart, or that writes them alike if they are one"
-                )
-            if person not in known and not known.isdisjoint(map(vault.pseudonym, re.split(r"[,;\s]+", identity))):
-                raise InputError(f"id {place} matches no one, but a part of it does; give each id by itself")
-            if person not in known and table and vault.pseudonym(table.person(identity)) in known:
-                raise InputError(
-                    f"id {place} names only some of a person's rows; give the part that data.identity_pattern takes"
-                )
-        dates = {"received": str(received), "due": str(received + timedelta(days=state.settings["deadline_days"]))}
-        new = [person for person in dict.fromkeys(people.values()) if person not in asked]
-        for number, person in enumerate(new, start=len(state.tickets) + 1):
-            ledger.append("requested", request=f"request-{number}", person=person, **dates, rows=sizes[person])
-        tickets = {each.person: each for each in State.of(ledger.events).tickets.values()}
+        ledger.check_if_small()
+        index = Index(ledger)
+        state = index.summary.state
+        vault.check_ready(state, index.summary.releases)
+        state.check_here()
+        tickets = {person: ticket for person in people.values() if (ticket := index.ticket_of(person))}
+        asked = set(tickets)
+        if state.holds_model:
+            sizes = _sizes(vault, state, index, people, asked)
+        else:
+            _check_single(people)
+        due = str(received + timedelta(days=state.settings["deadline_days"]))
+        for person in people.values():
+            if person not in tickets:
+                tickets[person] = index.add(person, str(received), due, sizes[person] if state.holds_model else None)
         if form:
             ledger.append("typed", run=form, requests=[tickets[person].request for person in people.values()])
+        index.save()
     return {identity: (tickets[person], person not in asked) for identity, person in people.items()}
 
 
-def is_known(vault: Vault, state: State, identity: str) -> bool:
+def _sizes(vault: Vault, state: State, index: Index, people: dict[str, str], asked: set[str]) -> Counter[str]:
+    """Everyone's count of rows, once it is clear that no id was meant for someone else."""
+    rows = vault.rows(state.data, ["person", "identity", "batch"])
+    sizes = Counter(rows["person"].to_pylist())
+    spellings = rows.group_by(["person", "batch"]).aggregate([("identity", "count_distinct")]).to_pylist()
+    merged = {each["person"] for each in spellings if each["identity_count_distinct"] > 1} - asked
+    source = state.created["source"]
+    table = TableData.model_validate(source) if source.get("identity_pattern") else None
+
+    def known(identity: str) -> bool:
+        return (person := vault.pseudonym(identity)) in sizes or bool(index.ticket_of(person))
+
+    for place, (identity, person) in enumerate(people.items(), start=1):
+        if person in merged:  # `init` and `add` refuse such a table, but the first release took it
+            raise InputError(
+                f"id {place} fits two people in the data, whose ids differ only by a final .0; make a new "
+                "service from a table that tells them apart, or that writes them alike if they are one"
+            )
+        if person in sizes or person in asked:
+            continue
+        if len(parts := re.split(r"[,;\s]+", identity)) > 1 and any(map(known, parts)):
+            raise InputError(f"id {place} matches no one, but a part of it does; give each id by itself")
+        if table and known(table.person(identity)):
+            raise InputError(
+                f"id {place} names only some of a person's rows; give the part that data.identity_pattern takes"
+            )
+    return sizes
+
+
+def _check_single(identities: Iterable[str]) -> None:
+    """With no data to match, only its look tells a list of ids from one id such as `Lee, Ann`."""
+    for place, identity in enumerate(identities, start=1):
+        parts = re.split(r"[,;\t\r\n]", identity)
+        if len(parts) > 1 and ("\n" in identity or all(re.search(r"\d|^\s*$", part) for part in parts)):
+            raise InputError(f"id {place} looks like a list of ids; give each id by itself")
+
+
+def ready(vault: Vault) -> State:
+    """The service without its tickets and releases, in a time that does not grow with them."""
+    with vault.ledger() as ledger:
+        summary = Index(ledger).summary
+    vault.check_ready(summary.state, summary.releases)
+    return summary.state
+
+
+def is_known(vault: Vault, identity: str) -> bool:
     """Whether someone with this id has rows in the service, or has made a request."""
-    people = [*vault.rows(state.data, ["person"])["person"].to_pylist(), *(t.person for t in state.tickets.values())]
-    return vault.pseudonym(identity) in people
+    person = vault.pseudonym(identity)
+    with vault.ledger() as ledger:
+        index = Index(ledger)
+        return bool(index.ticket_of(person)) or _has_rows(vault, index.summary.state, person)
+
+
+def concerns(event: Event, person: str, given: str) -> bool:
+    """Whether `ticket_for` and a receipt need this event. They need no one else's request."""
+    return event.kind != "requested" or event.body["person"] == person or event.body["request"] == given.strip()
 
 
 def ticket_for(vault: Vault, state: State, given: str) -> Ticket:
@@ -71,7 +116,11 @@ def ticket_for(vault: Vault, state: State, given: str) -> Ticket:
     person = vault.pseudonym(given)
     if ticket := next((each for each in state.tickets.values() if each.person == person), None):
         return ticket
-    if (ticket := state.tickets.get(given.strip())) and not is_known(vault, state, given):
+    if (ticket := state.tickets.get(given.strip())) and not _has_rows(vault, state, person):
         return ticket
     status = f"unlearnlab erasure status {state.created['name']}"
     raise InputError(f"no request was made for the id {given!r}; `{status}` lists the requests")
+
+
+def _has_rows(vault: Vault, state: State, person: str) -> bool:
+    return state.holds_model and not state.moved and person in vault.rows(state.data, ["person"])["person"].to_pylist()

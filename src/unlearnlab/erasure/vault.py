@@ -6,8 +6,8 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,10 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from unlearnlab._errors import InputError
-from unlearnlab._files import drafted, make_folder, sync, write_whole
+from unlearnlab._files import drafted, make_folder, remove_folder, sync, write_whole
 from unlearnlab.data.tables.cells import normalised
-from unlearnlab.erasure.ledger import AlteredError, Event, Ledger, transaction
+from unlearnlab.erasure.index import MOVING, Index
+from unlearnlab.erasure.ledger import AlteredError, Event, Ledger, read, transaction
 from unlearnlab.erasure.state import State
 
 PENDING = "pending"  # the folder in which a receipt waits for its event
@@ -44,6 +45,24 @@ class Vault:
         make_folder(self.path.parent, durable=True)
         return FileLock(self.path.with_name(f"{self.path.name}.lock"), thread_local=False)
 
+    @contextmanager
+    def releasing(self, command: str) -> Iterator[None]:
+        """The lock, and a mark that stays if the command is killed, so that `status` can name the release."""
+        with self.lock():
+            with self.ledger() as ledger:
+                mark = {"command": command, "number": Index(ledger).summary.releases + 1}
+            self.mark.write_text(json.dumps(mark))
+            try:
+                yield
+            except Exception:  # which the command reports itself
+                self.mark.unlink()
+                raise
+            self.mark.unlink()
+
+    @property
+    def mark(self) -> Path:
+        return self.path / "releasing.json"
+
     def create(self) -> None:
         self.destroy()
         self.path.mkdir(mode=0o700)
@@ -53,29 +72,38 @@ class Vault:
 
     def destroy(self) -> None:
         if self.path.exists():
-            shutil.rmtree(self.path)
+            remove_folder(self.path)
 
     def ledger(self) -> AbstractContextManager[Ledger]:
         return transaction(self.path / "ledger.sqlite", self._key)
 
+    def read(self) -> Iterator[Event]:
+        return read(self.path / "ledger.sqlite", self._key)
+
     def events(self) -> list[Event]:
-        with self.ledger() as ledger:
-            return ledger.events
+        return list(self.read())
 
     def append(self, kind: str, **body: object) -> None:
         with self.ledger() as ledger:
+            ledger.check_if_small()
             ledger.append(kind, **body)
+            if kind in MOVING:
+                Index(ledger)  # so that the next request need not catch up
 
     def state(self) -> State:
-        return State.of(self.events())
+        return State.of(self.read())
 
     def ready(self) -> State:
-        """The state of a service that has released a model."""
-        if not (state := self.state()).created:
-            raise AlteredError(f"the ledger in {self.path} is empty; restore it, or finish an interrupted `init`")
-        if not state.releases:
-            raise InputError(f"the `init` of {state.created['name']} did not finish; run it again")
+        """The state of a service whose `init` has finished."""
+        state = self.state()
+        self.check_ready(state, len(state.releases))
         return state
+
+    def check_ready(self, state: State, releases: int) -> None:
+        if not state.created:
+            raise AlteredError(f"the ledger in {self.path} is empty; restore it, or finish an interrupted `init`")
+        if state.holds_model and not releases:
+            raise InputError(f"the `init` of {state.created['name']} did not finish; run it again")
 
     @property
     def scratch(self) -> Path:
@@ -83,6 +111,10 @@ class Vault:
 
     def pseudonym(self, identity: str) -> str:
         return hmac.digest(self._key, b"person " + canonical(identity).encode(), "sha256").hex()[:32]
+
+    def derived(self, purpose: str) -> bytes:
+        """A secret of 32 bytes for one purpose. It goes wherever the service's key goes."""
+        return hmac.digest(self._key, b"secret " + purpose.encode(), "sha256")
 
     def put(self, files: Files) -> str:
         """The files are on the disk when this returns, and nothing reads them until the ledger names them."""
@@ -112,12 +144,22 @@ class Vault:
         return self.put({"rows.parquet": sink.getvalue().to_pybytes()})
 
     def rows(self, digest: str, columns: list[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.get(digest)["rows.parquet"])).read(columns)
+        return rows_of(self.get(digest), columns)
+
+    def receipts(self, issued: Collection[str]) -> dict[str, bytes]:
+        """The stored receipts, with those of the `issued` that a crash left on their way."""
+        stored = files_in(self.path / "receipts")
+        for name in [each for each in stored if each.startswith(f"{PENDING}/")]:
+            content = stored.pop(name)
+            if Path(name).name in issued:
+                stored.setdefault(Path(name).name, content)
+        return stored
 
     def keep_only(self, digests: Collection[str]) -> None:
         for folder in self.path.glob("objects/*"):
             if folder.name not in digests:
-                shutil.rmtree(folder)
+                remove_folder(folder)
+        make_folder(self.path / "objects", durable=True)
         sync(self.path / "objects")  # so that a power cut brings back nothing that the ledger calls purged
 
     @cached_property
@@ -130,7 +172,12 @@ class Vault:
 
 def canonical(identity: str) -> str:
     """12.0 is 12, since programs write whole numbers so when a column has a gap."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", normalised(identity))
+    identity = normalised(identity)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", identity) if "." in identity else identity
+
+
+def rows_of(files: Files, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(files["rows.parquet"])).read(columns)
 
 
 def sha256(content: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -92,7 +93,7 @@ class Home:
 
     def service(self, name: str) -> Vault:
         if not (vault := self.vault(name)).exists:
-            known = [each.name for each in self.vaults()]
+            known = [_name_of(each) for each in self.vaults()]
             fix = suggestion(name, known) if known else "run `unlearnlab erasure init`, or give its --home"
             raise InputError(f"there is no service {name!r} in {self.path}; {fix}")
         return vault
@@ -102,3 +103,10 @@ class Home:
 
     def report_folder(self, study: str) -> Path:
         return self.path / "reports" / slug(study)
+
+
+def _name_of(vault: Vault) -> str:
+    """With its letter case, which its folder's name lacks."""
+    with suppress(OSError, StopIteration):
+        return str(next(vault.read()).body["name"])
+    return vault.name

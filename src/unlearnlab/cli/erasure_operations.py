@@ -1,0 +1,70 @@
+"""The commands that back a service up, restore it and move it."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+from unlearnlab.cli.erasure_output import reported, service_in
+
+
+def add(command: Callable[..., ArgumentParser]) -> None:
+    command(backup).add_argument("-o", "--output", required=True, metavar="BACKUP.zip")
+    command(copy_ledger).add_argument("-o", "--output", required=True, metavar="LEDGER.sqlite")
+    command(restore, "BACKUP.zip").add_argument("--ledger", metavar="LEDGER.sqlite", help="the newest that you have")
+    later = "a model of your own that was recorded after the backup, and is still in use"
+    command(confirm).add_argument("--model", action="append", default=[], metavar="ADDRESS", help=later)
+    command(move).add_argument("-o", "--output", required=True, metavar="FOLDER")
+
+
+def backup(options: Namespace) -> None:
+    """Write a service's key, ledger, rows, model and receipts to one file."""
+    service_in(options).backup(options.output)
+    print(f"Wrote {options.output}. It holds the service's key and any rows, and no purge can reach it.")
+    print("A restore also needs the newest ledger; keep one with `erasure copy-ledger`.")
+
+
+def copy_ledger(options: Namespace) -> None:
+    """Write the ledger alone, which holds no id, row or key."""
+    print(f"Wrote {service_in(options).copy_ledger(options.output):,} events to {options.output}.")
+
+
+def restore(options: Namespace) -> int:
+    """Put a backup into this home, purge everyone whom the newest ledger names, and then serve."""
+    from unlearnlab._api.erasing import ErasureService
+
+    result = ErasureService.restore(options.name, ledger=options.ledger, home=options.home)
+    print("Restored {name}, which knows {requests:,} request(s).".format(**result))
+    sentences = {
+        "rows_removed": "Left out {:,} rows of people who had asked.",
+        "additions_lost": "The backup lacks {:,} later addition(s) of data; run `erasure add` or `refresh` again.",
+        "receipts_lost": "The backup lacks {:,} later file(s) of receipts; copies of them still verify.",
+        "left_behind": "No purge reaches the models in MLflow at {}; delete them there, if they still exist.",
+    }
+    for key, sentence in sentences.items():
+        if result[key]:
+            print(sentence.format(result[key]))
+    if result["unconfirmed"]:
+        print("Requests after {known_until} are unknown, so nothing is served.".format(**result))
+        print("Restore again with the newest --ledger. If it is lost, make those requests anew, and then run")
+        print(f"  unlearnlab erasure confirm {result['name']}")
+        return 1
+    return _served(result)
+
+
+def confirm(options: Namespace) -> int:
+    """State that a restored service knows every request, and let it serve."""
+    result = service_in(options).confirm(models=options.model)
+    print("The service takes the requests that it knows to be all of them.")
+    return _served(result)
+
+
+def move(options: Namespace) -> None:
+    """Hand a service over to another machine or MLflow: write it out, and delete its rows and models here."""
+    backup, ledger = service_in(options).move(options.output)
+    print("This home takes no more requests, and its MLflow has none of the service's models. In the new place, run")
+    print(f"  {shlex.join(['unlearnlab', 'erasure', 'restore', str(backup), '--ledger', str(ledger)])}")
+
+
+def _served(result: dict[str, Any]) -> int:
+    return reported(result) if result["releases"] or result["held"] else 0
