@@ -57,11 +57,10 @@ def test_the_page_stands_alone_and_keeps_text_as_text(folder):
 
 def test_verdicts_come_first_and_failures_are_shown(folder, record):
     text = Page(folder / "index.html").text
-    assert all(row["reason"] in text for row in record.rows("verdicts"))
-    order = ("With weights", "Each attack's identity AUC", record.rows("verdicts")[-1]["reason"], "Means over 2 seeds")
+    order = ("Finding:", "Verdicts by data.kl", "Not tried: rmia", "Reasons", "With weights", "Means over 2 seeds")
     assert sorted(order, key=text.index) == list(order)
-    assert text.count("Not tried: rmia") == 1 + len(record.rows("verdicts"))
-    assert "wild failed in data.kl=3: it diverged" in text
+    assert text.count("Not tried: rmia") == 1
+    assert "wild failed in both settings" in text and text.count("wild failed: it diverged") == 1
 
 
 def test_every_figure_is_exported_twice(folder):

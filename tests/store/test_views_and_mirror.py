@@ -7,9 +7,11 @@ from mlflow import MlflowClient
 
 import unlearnlab
 from unlearnlab.cli import main
+from unlearnlab.report.files import replace_files
 from unlearnlab.store import record as records
 from unlearnlab.store.home import Home
-from unlearnlab.store.mirror import mirror
+from unlearnlab.store.mirror import mirror, unmirror
+from unlearnlab.store.mlflow_pages import file_page, opening_on_runs, runs_page, view_tag
 
 NAME = "it's <a> study; --"
 METHODS = [{"kind": "finetune", "name": "=1+1"}, {"kind": "finetune", "name": "wild", "optimizer": "sgd", "lr": 1e30}]
@@ -80,8 +82,8 @@ def test_mlflow_shows_the_record_once(home, record, tmp_path):
     assert len(runs) == 1 + 2 * 4
     assert {each.path for each in client.list_artifacts(parent)} == {"index.html", "study.json"}
     assert runs[NAME].data.params["version.torch"] and runs[NAME].data.params["model.epochs"] == "4"
-    assert runs["wild | data.kl=3"].info.status == "FAILED"
-    child = runs["=1+1 | data.kl=10"].data
+    assert runs["kl=3 | wild"].info.status == "FAILED"
+    child = runs["kl=10 | =1+1"].data
     assert (child.tags["mlflow.parentRunId"], child.params["data.kl"]) == (parent, "10")
     assert float(child.params["method.lr"]) == record.cells[1].methods["=1+1"]["lr"] != 0.01  # as tuned
     own = "cell = 'data.kl=10' and method = '=1+1'"
@@ -91,11 +93,44 @@ def test_mlflow_shows_the_record_once(home, record, tmp_path):
     }.items():
         assert child.metrics[name] == pytest.approx(unlearnlab.query(sql, home=home.path)[0][0].as_py())
     for row in record.rows("verdicts"):
-        logged = runs[f"{row['method']} | {row['cell']}"].data
+        logged = runs[f"{row['cell'].removeprefix('data.')} | {row['method']}"].data
         tags = ("verdict", "attack", "with_labels", "with_outputs", "with_weights")
         assert [logged.tags[tag] for tag in tags] == [row[tag] for tag in tags]
         assert logged.metrics.get("audit/remaining", math.inf) == row["remaining"]
+    ends = [value for run in runs.values() for name, value in run.data.metrics.items() if "/accuracy_" in name]
+    assert min(ends) == 0 and max(ends) == 1  # of two seeds, cut to what an accuracy can be
     assert not (tmp_path / "mlruns").exists()
+
+
+def test_runs_that_an_earlier_version_logged_get_the_reports_files_and_are_not_logged_again(home, record, tmp_path):
+    folder = tmp_path / "report"
+    replace_files(folder, {"index.html": b"old"})
+    experiment, parent = mirror(home, record, folder / "index.html")
+    client = MlflowClient(home.tracking_uri)
+    client.delete_tag(parent, "unlearnlab.files")
+    client.delete_experiment_tag(experiment, view_tag(parent))
+    before = {run.info.run_id for run in client.search_runs([experiment])}
+    summary = "**Finding**\n\n- [A](figures/a.png)\n\n" + "long " * 2000
+    files = {"index.html": b"new", "summary.md": summary.encode(), "figures/a.png": b"", "tables/b.csv": b""}
+    replace_files(folder, files)
+    (folder / "tables" / "private.csv").write_text("the user's own")
+
+    assert mirror(home, record, folder / "index.html") == (experiment, parent)
+    assert {run.info.run_id for run in client.search_runs([experiment])} == before
+    logged = home.mlflow_files / parent / "artifacts"
+    names = {path.relative_to(logged).as_posix() for path in logged.rglob("*.*")}
+    assert names == {*files, "study.json"} - {"summary.md"} and (logged / "index.html").read_text() == "new"
+    note = client.get_run(parent).data.tags["mlflow.note.content"]
+    assert note.endswith(f"**Finding**\n\n- [A]({file_page(experiment, parent, 'figures/a.png')})")
+    assert runs_page(experiment, parent) in opening_on_runs("</head>", client.search_experiments())
+
+    client.set_tag(parent, "mlflow.note.content", "The user's words.")
+    (logged / "index.html").unlink()
+    mirror(home, record, folder / "index.html")
+    assert client.get_run(parent).data.tags["mlflow.note.content"] == "The user's words."
+    client.create_run(experiment)  # the user's own, which keeps the experiment
+    unmirror(home, NAME, [record.content])
+    assert not logged.exists() and parent not in opening_on_runs("</head>", client.search_experiments())
 
 
 def test_mlflow_takes_any_name_of_a_class_and_keeps_them_apart(home, record, tmp_path):

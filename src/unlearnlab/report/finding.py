@@ -60,7 +60,7 @@ def advice(numbers: Numbers) -> str:
 def _no_verdict(numbers: Numbers, methods: _Outcomes, controls: _Outcomes) -> str:
     broken = _failed(controls)
     if broken and (_has_audit(numbers) or not numbers.of):
-        return f"This study has no verdict, since its control{'s' * (len(broken) > 1)} {listed(broken)} failed."
+        return "This study has no verdict, since its controls failed."
     cause = "none of its attacks decides one" if _has_audit(numbers) else "it ran no audit"
     failed = _failed(methods) + broken
     also = f"; {_names(failed)} also failed" if failed else ""

@@ -20,9 +20,10 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=w
 
 
 def summary(lead: Lead, description: str, figures: Sequence[tuple[str, str]]) -> str:
-    """The lead of the report, and some of its figures, each by its name and caption."""
-    pictures = [f"![{name}](figures/{name}.png)\n{_text(caption)}" for name, caption in figures]
-    return "\n\n".join([*_lead(lead), *map(_text, filter(None, [description])), *pictures]) + "\n"
+    """The lead of the report, and links to some of its figures, which come by its name and caption."""
+    links = (f"- [{_text(caption.partition('. ')[0].rstrip('.'))}](figures/{name}.png)" for name, caption in figures)
+    *first, key = _lead(lead)
+    return "\n\n".join(filter(None, [*first, _text(description), "\n".join(links), "Words:", key])) + "\n"
 
 
 def results(record: Record) -> str:

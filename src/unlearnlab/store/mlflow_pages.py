@@ -16,7 +16,8 @@ _TRAINING = "machine_learning"  # the UI's mode for runs; its other is for trace
 _VIEW = "mlflow.sharedViewState.unlearnlab-"  # an experiment's tag, which ends in the parent run's id
 _LONGEST_NOTE = 5000  # characters, on any server
 _NAME = "attributes.`Run Name`"
-_NAME_WIDTH = 260  # pixels
+_NAME_WIDTH = 240  # pixels
+_ASSISTANT_SEEN = "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"  # or its panel takes a quarter of the window
 _FIGURE = re.compile(r"\]\((figures/[^()\s]+)\)")
 _OPENING = """<script>
 const [defaults, start] = %s;
@@ -43,21 +44,22 @@ def saved_view(record: Record, parent: str, condition: str) -> tuple[str, str]:
     swept = [f"params.`{key}`" for key in record.cells[0].values]
     metrics = _main_metrics(record)
     tags = ["tags.`verdict`", "tags.`utility`"] if len(record.tables["verdicts"]) else []
-    columns = [*swept, *tags, *(f"metrics.`{name}`" for name in metrics)]
+    columns = [*tags, *(f"metrics.`{name}`" for name in metrics), *swept]
     charts = [
         {"type": "BAR", "uuid": name, "metricKey": name, "metricSectionId": "main", "isGenerated": False}
         for name in metrics
     ]
+    section: dict[str, object] = {"uuid": "main", "name": "Main results", "display": True, "isReordered": True}
     state = {
         "searchFilter": condition,
-        "orderByKey": "attributes.created",  # under any key but its own, start_time, the UI folds no runs away
+        "orderByKey": "attributes.`start_time`",  # without the quotes, the UI would fold the runs under their parent
         "orderByAsc": True,
         "runsHiddenMode": "SHOW_ALL",
         "selectedColumns": columns,
         "columnOrder": [_NAME, *columns],
         "columnWidths": {_NAME: _NAME_WIDTH, **dict.fromkeys(columns, 130)},
         "compareRunCharts": charts,
-        "compareRunSections": [{"uuid": "main", "name": "Main results", "display": True, "isReordered": True}],
+        "compareRunSections": [section | {"columns": 1}],
         "isAccordionReordered": True,
     }
     finished = datetime.fromisoformat(record.finished)
@@ -83,7 +85,7 @@ def description(parent: Any, summary: str) -> str:
         del links["Figures"]
     text = " · ".join(f"[{title}]({file_page(*place, path)})" for title, path in links.items())
     text += f" · [Compare the runs]({runs_page(*place)})"
-    for paragraph in _FIGURE.sub(rf"](get-artifact?run_uuid={parent.run_id}&path=\1)", summary).split("\n\n"):
+    for paragraph in _FIGURE.sub(lambda link: f"]({file_page(*place, link[1])})", summary).split("\n\n"):
         if len(text) + 2 + len(paragraph) > _LONGEST_NOTE:
             break
         text += f"\n\n{paragraph}"
@@ -103,7 +105,7 @@ def opening_on_runs(page: str, experiments: Sequence[Any]) -> str:
     )
     numbers = [each.experiment_id for each in experiments if each.experiment_id != "0"]
     latest = {experiment: parent for _, experiment, parent in views}
-    defaults: dict[str, object] = {"mlflow.workflowType_v1": _TRAINING}
+    defaults: dict[str, object] = {"mlflow.workflowType_v1": _TRAINING, _ASSISTANT_SEEN: True}
     for number in numbers:
         expanded = {latest[number]: True} if number in latest else {}
         state = {"runsHiddenMode": "SHOW_ALL", "runsExpanded": expanded}
