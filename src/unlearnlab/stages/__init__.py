@@ -9,6 +9,7 @@ __all__ = ["NAMES", "STAGES"]
 # In the order of the diagram.
 _MODULES = (
     "data",
+    "twin",
     "choose",
     "trial_run",
     "train",

@@ -17,7 +17,7 @@ from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.parts import Parts, all_candidates, divided, unlearnt_classes
 from unlearnlab.data.split import Split
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.stages.keys import DataKey, ExposureKey, SplitKey, TruthKey
+from unlearnlab.stages.keys import TRUTH, DataKey, ExposureKey, SplitKey, TruthKey
 from unlearnlab.stages.output import Output
 from unlearnlab.stages.stage import Stage
 from unlearnlab.store.artifacts import Content, Store, parquet
@@ -45,7 +45,7 @@ class FitDistributions(Stage[TruthKey]):
 
         truth = fit(self.data, self.seed)
         facts = {"bayes_accuracy": truth.bayes_accuracy, "kl_error": truth.kl_error, "notes": truth.notes}
-        return Output(facts, {"truth.json": truth.to_json().encode()})
+        return Output(facts, {TRUTH: truth.to_json().encode()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class SampleIdentities(Stage[DataKey]):
         return {"data": _keyed(self.data), "seed": self.seed}
 
     def run(self, store: Store) -> Output:
-        return _stored(from_synthetic(sample.sample(self.data, self.fit.truth(store), self.seed)))
+        return stored(from_synthetic(sample.sample(self.data, self.fit.truth(store), self.seed)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +80,9 @@ class LoadData(Stage[DataKey]):
         from unlearnlab.data.tables.loading import load_table
 
         if isinstance(self.data, ImageData):
-            output = _stored(read_images(self.data))
+            output = stored(read_images(self.data))
         else:
-            output = _stored(*load_table(self.data, self.raw))
+            output = stored(*load_table(self.data, self.raw))
         if digest_of_files(self.data) != self.file:
             raise InputError(f"data.path: {self.data.path} changed while the study was starting; run it again")
         return output
@@ -201,6 +201,6 @@ def _as_part(rows: pa.Table, part: ArrayLike, request: ArrayLike) -> pa.Table:
     return rows.append_column("request", pa.array(np.full(len(rows), request), pa.int64()))
 
 
-def _stored(data: pa.Table, notes: tuple[str, ...] = ()) -> Output:
+def stored(data: pa.Table, notes: tuple[str, ...] = ()) -> Output:
     counts = {"identities": len(data["identity"].unique()), "classes": class_count(data)}
     return Output({"rows": len(data), **counts, "notes": notes}, {"data.parquet": parquet(data)})

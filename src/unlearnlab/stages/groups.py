@@ -21,7 +21,7 @@ Groups = dict[str, NDArray[np.object_]]  # by column: [rows]
 
 
 def groups_of(store: Store, split: SplitKey, table: TableData | None, columns: Sequence[str]) -> Groups:
-    """For all rows of the split. `table` is None for synthetic data. A table's canaries belong to no group."""
+    """For all rows of the split. `table` is None for drawn data. A table's canaries belong to no group."""
     if not columns:
         return {}
     manifest = store.manifest(split)
@@ -31,9 +31,12 @@ def groups_of(store: Store, split: SplitKey, table: TableData | None, columns: S
         found = groups_in_file(table, store.manifest(data).recipe["settings"]["file"], tuple(columns))
         return {name: np.append(each, np.full(rows - len(each), MISSING, object)) for name, each in found.items()}
     people = data.table(store)
-    drawn = pa.concat_tables([people, store.table(split, "fresh.parquet").select(people.column_names)])
-    attributes = features_of(drawn).append_column("temperature", drawn["temperature"])
-    return {name: _as_names(attributes[name].cast(pa.string()).combine_chunks()) for name in columns}
+    drawn = people
+    if "fresh.parquet" in manifest.files:
+        drawn = pa.concat_tables([people, store.table(split, "fresh.parquet").select(people.column_names)])
+    features = features_of(drawn)
+    attributes = {name: features[name] if name in features.column_names else drawn["temperature"] for name in columns}
+    return {name: _as_names(each.cast(pa.string()).combine_chunks()) for name, each in attributes.items()}
 
 
 @lru_cache(maxsize=4)

@@ -18,6 +18,8 @@ from unlearnlab.synthesis.truth import Truth
 WEIGHTS = "weights.safetensors"
 ANSWERS = "outputs.safetensors"
 EXPOSURES = "exposures.parquet"
+TRUTH = "truth.json"
+TWIN = "twin.json"
 
 
 class Key(str):
@@ -35,7 +37,11 @@ class Key(str):
 
 class TruthKey(Key):
     def truth(self, store: Store) -> Truth:
-        return Truth.from_json(store.read(self, "truth.json").decode())
+        return Truth.from_json(store.read(self, TRUTH).decode())
+
+
+class TwinKey(Key):
+    """Its file is a `twin.fitted.Fitted`."""
 
 
 class DataKey(Key):

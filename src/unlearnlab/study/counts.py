@@ -10,6 +10,7 @@ from unlearnlab.audit.whole_class import ATTACKS as CLASS_ATTACKS
 from unlearnlab.study.metric_jobs import metric_count
 from unlearnlab.study.settings import TUNING_GOLDS, Study
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import TwinData
 
 MAX_ARTIFACTS = 500_000
 
@@ -69,18 +70,24 @@ def _answers(attacks: Sequence[Asking]) -> int:
     return 1 + len({question.name for attack in attacks for question in attack.questions})
 
 
+def _data(study: Study, seeds: int) -> int:
+    """Each fit, and each table that is drawn or loaded."""
+    if isinstance(study.data, SyntheticData):
+        return 2 if study.data.fixed_dataset else 2 * seeds
+    return 2 if isinstance(study.data, TwinData) and study.data.generator == "people" else 1
+
+
 def _seeds(study: Study) -> Count:
     if not study.trains_seeds:
         measured = (study.audit or Audit()).models * _names(study) * metric_count(study)
-        return Count(others=2 if isinstance(study.data, SyntheticData) else 1, observed=measured)
+        return Count(others=_data(study, 1), observed=measured)
     seeds = len(study.seed_list)
     redaction = study.redaction
     shadows = max(study.shadows, redaction.attacks if redaction else 0) + bool(redaction or _attacked(study))
     alone = any(isinstance(attack, CalibratedAttack) for attack in study.seed_attacks)
     trained = 2 + alone + _sisas(study) + shadows + bool(redaction and redaction.remove)
     attacks = _names(study) * len(study.seed_attacks)
-    data = 1 if not isinstance(study.data, SyntheticData) else 2 if study.data.fixed_dataset else 2 * seeds
-    others = data + seeds * (attacks + bool(redaction)) + bool(study.shadows)
+    others = _data(study, seeds) + seeds * (attacks + bool(redaction)) + bool(study.shadows)
     observed = seeds * (_names(study) * (_answers(study.seed_attacks) + metric_count(study)) + _attacked(study) + alone)
     return Count(seeds, seeds * trained, seeds * (len(study.methods) + bool(redaction)), others, observed)
 

@@ -8,9 +8,11 @@ from unlearnlab.data.tables.settings import TableData
 from unlearnlab.stages.choose import PILOT_SEED, RankPeople
 from unlearnlab.stages.data import FitDistributions, LoadData, SampleIdentities, SplitIdentities
 from unlearnlab.stages.keys import AnswersKey, DataKey, ExposureKey
+from unlearnlab.stages.twin import DrawTwin, FitTwin
 from unlearnlab.study.cell_jobs import CellJobs
 from unlearnlab.study.plan import Data
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import TwinData
 
 
 def data_of(cell: CellJobs, seed: int, reserve: bool = False, tuning: bool = False, split: Split | None = None) -> Data:
@@ -32,7 +34,11 @@ def data_of(cell: CellJobs, seed: int, reserve: bool = False, tuning: bool = Fal
     else:
         assert cell.source.digest
         raw = cell.external and isinstance(data, TableData)
-        table = cell.add(LoadData(data, cell.source.digest, raw), data.path.name)
+        if isinstance(data, TwinData):
+            twin = cell.add(FitTwin(data, cell.source.digest), "the twin") if data.generator == "people" else None
+            table = cell.add(DrawTwin(twin, data, cell.source.digest, raw), "the twin's people")
+        else:
+            table = cell.add(LoadData(data, cell.source.digest, raw), data.path.name)
         options |= {"reserve": reserve} | (
             {"spare": cell.first} if tuning else {"test_of": shared_test_seed(cell, seed)}
         )

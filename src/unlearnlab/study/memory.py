@@ -196,5 +196,6 @@ def _less_data(cell: Load) -> str:
     return {
         "synthetic": "lower data.rows_per_identity or the number of identities",
         "table": "use fewer rows, or add columns to data.drop",
+        "twin": "lower data.people",
         "images": "lower data.limit or data.size",
     }[cell.study.data.kind]

@@ -17,6 +17,7 @@ from unlearnlab.study.checks import check_function
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Source
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import TwinData
 
 # What every study may record, besides METRICS and its attacks' measures.
 _RECORDED = (
@@ -46,7 +47,7 @@ def check_metrics(study: Study, source: Source) -> None:
                 "`groups`, and metrics of your own"
             )
         elif isinstance(entry, Fairness):
-            _check_fairness(key, entry, study)
+            _check_fairness(key, entry, study, source)
 
 
 def _check_own(key: str, metric: CustomMetric) -> None:
@@ -62,24 +63,28 @@ def _check_own(key: str, metric: CustomMetric) -> None:
     check_function(f"{key}.function", metric.function, ["model"], metric.params | dict.fromkeys(controls))
 
 
-def _check_fairness(key: str, fairness: Fairness, study: Study) -> None:
+def _check_fairness(key: str, fairness: Fairness, study: Study, source: Source) -> None:
     if not study.groups:
         raise InputError(f"{key}: it compares groups, and the study has none; add `groups: [COLUMN]`")
     if fairness.positive is None:
         return
-    if isinstance(study.data, TableData):
+    if study.data.kind == "table":
         from unlearnlab.data.tables.table import read_table  # the readers are slow to import
 
         classes = levels_of(read_table(study.data).label)
     else:
-        assert isinstance(study.data, SyntheticData)
-        classes = list(map(str, range(study.data.classes)))
+        classes = list(source.classes)
     if fairness.positive not in classes:
         fix = suggestion(fairness.positive, classes[:60])
         raise InputError(f"{key}.positive: there is no class {fairness.positive!r}; {fix}")
 
 
 def _check_groups(study: Study, source: Source) -> None:
+    if isinstance(study.data, TwinData):
+        from unlearnlab.study.twin_source import check_groups  # it imports the readers, which is slow
+
+        check_groups(study.data, study.groups)
+        return
     if isinstance(study.data, TableData):
         assert source.digest
         groups_in_file(study.data, source.digest, tuple(study.groups))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from unlearnlab.audit.evaluated import Evaluated
 from unlearnlab.audit.metrics import METRICS, values_of
-from unlearnlab.data.tables.settings import TableData
 from unlearnlab.methods.catalog import runs_own_code
 from unlearnlab.methods.sisa import Sisa
 from unlearnlab.stages.ask_for_metrics import AskForMetrics
@@ -31,7 +30,7 @@ def metric_jobs(
     answers = {name: [AnswersKey(add(jobs.observe(model), name))] for name, model in models.items()}
     for name, model in models.items() if _asks(study) else ():
         answers[name].append(AnswersKey(add(_asking(study, model, full), name)))
-    table = study.data if study.groups and isinstance(study.data, TableData) else None
+    table = study.data if study.groups and study.data.kind == "table" else None
     own = tuple(each.content() for each in study.measured.own)
     measured = {}
     for name in models:

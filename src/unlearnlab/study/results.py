@@ -20,7 +20,7 @@ from unlearnlab.audit.zhao import tow
 from unlearnlab.data.parts import unlearnt_notes
 from unlearnlab.stages.attack import cost_of
 from unlearnlab.stages.external import OnExternal
-from unlearnlab.stages.keys import ANSWERS, WEIGHTS, Key
+from unlearnlab.stages.keys import ANSWERS, TRUTH, WEIGHTS, Key
 from unlearnlab.stages.train import Train
 from unlearnlab.stages.unlearn import Unlearn
 from unlearnlab.store.artifacts import Store
@@ -115,7 +115,8 @@ class _CellResults:
         axes, sample = ([], []) if self._study.model_kind == "external" else points(data.table.table(self._store))
         for point in sample:
             self._add("points", **point)
-        truth = json.loads(self._store.read(data.fit, "truth.json")) if data.fit else None
+        described = data.fit or data.table  # a twin's truth is with its people, since it depends on their difficulty
+        truth = json.loads(self._store.read(described, TRUTH)) if TRUTH in self._manifest(described).files else None
         settings = self._study.model_dump(mode="json", exclude={"sweep"})
         return CellRecord(cell.cell.label, cell.cell.values, settings, self._methods(), axes, truth, notes)
 

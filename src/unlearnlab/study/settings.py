@@ -29,6 +29,7 @@ from unlearnlab.models.settings import Mlp
 from unlearnlab.stages.redact import Redaction
 from unlearnlab.stages.tune import Tune
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import SUFFIX, TwinData
 
 MAX_SEEDS = 10_000
 FIRST_TUNING_SEED = 10**9  # evaluation seeds lie below it
@@ -41,7 +42,7 @@ Seed = Annotated[int, Field(ge=0, lt=FIRST_TUNING_SEED)]
 class Study(Settings):
     name: str = Field(min_length=1, max_length=200, description="Names the study in the record and in MLflow.")
     description: str = Field("", max_length=5_000, description="A sentence for the report.")
-    data: Annotated[SyntheticData | TableData | ImageData, Field(discriminator="kind")]
+    data: Annotated[SyntheticData | TableData | ImageData | TwinData, Field(discriminator="kind")]
     split: Split = Split()
     model: AnyModel = Mlp()
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA where there is one.")
@@ -153,6 +154,8 @@ class Study(Settings):
             return given
         if info.field_name == "model":
             return {"kind": "custom" if "factory" in given else "external" if "code" in given else "mlp"} | given
+        if str(given.get("path")).lower().endswith(SUFFIX):
+            return {"kind": "twin"} | given
         return {"kind": "table" if "path" in given else "synthetic"} | given
 
     @field_validator("data")
@@ -177,7 +180,7 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _label_is_known(self) -> Self:
-        if isinstance(self.data, TableData) and not self.data.label and self.model_kind != "external":
+        if self.data.kind == "table" and not self.data.label and self.model_kind != "external":
             raise ValueError("data.label: this key is required; add it")
         return self
 

@@ -16,6 +16,7 @@ from unlearnlab.data.split import Split
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.stages.data import digest_of_files
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import TwinData
 
 MAX_ROWS = 20_000_000
 
@@ -57,11 +58,15 @@ class Source:
 
 def source_of(data: SyntheticData | TableData | ImageData, raw: bool = False) -> Source:
     """`raw` is for an external model."""
+    if isinstance(data, TwinData):
+        from unlearnlab.study.twin_source import twin_source  # it imports the readers, which is slow
+
+        return twin_source(data, raw)
     if isinstance(data, ImageData):
         return _images(data, digest_of_files(data))
     if isinstance(data, TableData):
         return _table(data, digest_of_files(data), raw)
-    _check_rows(rows := data.most_rows, "use fewer identities or rows. `unlearnlab generate` can write more")
+    check_rows(rows := data.most_rows, "use fewer identities or rows. `unlearnlab generate` can write more")
     temperatures = data.temperatures()
     texts = sum(column.kind == "categorical" for column in data.columns)
     numbers = len(data.columns) - texts
@@ -71,7 +76,7 @@ def source_of(data: SyntheticData | TableData | ImageData, raw: bool = False) ->
     return Source(temperatures, rows, size, classes=classes, least_rows=len(temperatures) * data.row_range[0])
 
 
-def _check_rows(rows: int, fix: str) -> None:
+def check_rows(rows: int, fix: str) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"data: it has {rows:,} rows, and a study's limit is {MAX_ROWS:,}; {fix}")
 
@@ -81,7 +86,7 @@ def _table(data: TableData, file_digest: str, raw: bool) -> Source:
     from unlearnlab.data.tables.loading import load_table  # the readers are slow to import
 
     table, _ = load_table(data, raw)
-    _check_rows(rows := len(table), "take a sample of its people")
+    check_rows(rows := len(table), "take a sample of its people")
     training = table.select(["identity", "label"]).filter(~held_out_of(table))
     people = len(table["identity"].unique())
     features = features_of(table)
@@ -110,7 +115,7 @@ def _images(data: ImageData, files_digest: str) -> Source:
 
     training, *tests = choose(data)
     held_out = sum(len(set(test.identities)) for test in tests)
-    _check_rows(rows := sum(len(each.rows) for each in (training, *tests)), "lower data.limit")
+    check_rows(rows := sum(len(each.rows) for each in (training, *tests)), "lower data.limit")
     if (classes := len({label for each in (training, *tests) for label in each.labels})) > MAX_CLASSES:
         raise InputError(
             f"data.label: the images have {classes:,} classes, and the limit is {MAX_CLASSES:,}; name the column "

@@ -68,6 +68,8 @@ def _why_unknown(strangers: list[str], study: Study, source: Source) -> str:
     known = source.names()
     problem = f"no one in the {'training file' if source.held_out else 'data'} has the id {some(strangers)}"
     data = study.data
+    if data.kind == "twin":
+        return f"{problem}; a twin's people are new ones, named {known[0]} to {known[-1]}"
     if isinstance(data, TableData) and data.identity_pattern and data.person(strangers[0]) in known:
         return f"{problem}; give the part that data.identity_pattern takes"
     if close := [name for name in known if _loose(name) == _loose(strangers[0])]:
@@ -99,7 +101,7 @@ def _check_classes(study: Study) -> None:
     key = "split.forget_classes"
     if study.model_kind == "regression":
         raise InputError(f"{key}: a regression has no classes; make some with data.bins, or forget people")
-    if isinstance(study.data, TableData) and not study.data.label:
+    if study.data.kind == "table" and not study.data.label:
         raise InputError(f"{key}: it needs data.label, to know each row's class; add it")
     if study.audit and study.audit.retained:
         raise InputError("audit.retained: it needs a forget set of people, and this study forgets classes; remove it")
