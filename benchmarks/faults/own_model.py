@@ -75,6 +75,8 @@ class OwnModel(Sequence):
             self.held |= people - set(self.asked)
 
     def process(self):
+        if "pending" not in self.floor.values() and self.rng.random() < 0.8:  # or it would mostly have nothing to do
+            self.request()
         exact = self.kind != "finetune"
         self.raise_to(self.ceiling, "erased" if exact else "suppressed")
         if self.run(f"process {self.kind}", lambda: self.service.process()):

@@ -1,10 +1,12 @@
 """What both kinds of service share in a sequence: made-up people, a search for their bytes, and running a command."""
 
+import random
 import re
 import shutil
 import struct
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,31 +16,38 @@ from unlearnlab.erasure.backups import read_backup
 from unlearnlab.erasure.ledger import stored_rows
 
 NAME = "faults"
-_MARKS = re.compile(rb"zq(\d+)(?:id|town)"), re.compile(rb"7(\d{4})\.40625")
+_NAMES = re.compile(rb"zq(\d+)(?:id|town)")
 
 
 def id_of(person):
     return f"zq{person}id"
 
 
+@cache
+def number_of(person):
+    """Irregular, so that no mean of other people's numbers is this one."""
+    return random.Random(person).randrange(10**10 + 1, 10**11, 10) / 10**6
+
+
 def write_people(path, people):
     """Each person has an id, a town and a number that occur nowhere else."""
-    rows = [f"{id_of(each)},{70000.40625 + each},zq{each}town,{row},{each % 2}" for each in people for row in (0, 1)]
+    rows = [f"{id_of(each)},{number_of(each)},zq{each}town,{row},{each % 2}" for each in people for row in (0, 1)]
     path.write_text("\n".join(["who,fee,town,x,y", *rows]))
     return path
 
 
 def people_under(folder, suspects):
     """Those of the `suspects` of whom any file has a trace, in its bytes or, if it is Parquet, once it is decoded."""
+    numbers = {str(number_of(each)).encode(): each for each in suspects}
+    numbers |= {struct.pack("d", number_of(each)): each for each in suspects}
     found = set()
     for path in (each for each in folder.rglob("*") if each.is_file()):
         content = path.read_bytes()
         if content.startswith(b"PAR1"):
             with suppress(pa.ArrowException, OSError):  # half a file cannot be decoded, but its bytes are searched
                 content += repr(pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).to_pydict()).encode()
-        found |= {int(each) for mark in _MARKS for each in mark.findall(content)}
-        if struct.pack("d", 70000.40625)[-2:] in content:  # how all of their numbers end
-            found |= {each for each in suspects if struct.pack("d", 70000.40625 + each) in content}
+        found |= set(map(int, _NAMES.findall(content)))
+        found |= {person for form, person in numbers.items() if form in content}
     return found & set(suspects)
 
 

@@ -134,6 +134,15 @@ def test_an_old_model_cannot_pass_for_a_new_one(theirs):
             command()
 
 
+def test_init_does_not_replace_a_service_that_has_released_nothing_yet(direct, home):
+    service = ErasureService.init({"name": "Pets", "pipeline": {"models": []}}, home=home)
+    service.request(["1"])
+    for again in (direct, lambda: ErasureService.init({"name": "Pets", "pipeline": {"models": []}}, home=home)):
+        with pytest.raises(InputError, match="exists"):
+            again()
+    assert states(service) == ["pending"]
+
+
 def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNLEARNLAB_HOME", "home")

@@ -1,7 +1,8 @@
 """What a request must know of its service, kept beside the events so that it need not replay them.
 
-The events alone decide. These notes are signed and name the event that they follow from; if they are absent, altered
-or behind, they are made again from a replay. Whether someone has asked is always read from their own event.
+The events alone decide. These notes are signed, and name the event that they follow from. A summary that is absent,
+altered or behind is made again. Whether someone has asked is always read from their own event, so without its note a
+ticket is only shown as it was when it was made.
 """
 
 from dataclasses import dataclass, field

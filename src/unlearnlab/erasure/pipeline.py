@@ -31,10 +31,8 @@ _CHECKED = (
 
 def create(vault: Vault, service: PipelineService) -> None:
     with vault.lock():
-        if vault.exists and vault.state().created:
-            raise InputError(
-                f"name: the service {service.name!r} exists; change it with `erasure update`, or choose another name"
-            )
+        if vault.exists and (state := vault.state()).created:
+            raise vault.taken(state)
         vault.create()
         facts = {"source": {"identity": service.pipeline.identity}, "models": service.pipeline.models, "registry": ""}
         vault.append("created", format=FORMAT, id=uuid.uuid4().hex, name=service.name, policy=service.policy, **facts)
@@ -85,6 +83,10 @@ def record(vault: Vault, address: str, digest: str, trained_on: Ids, retired: It
     """Returns the release's number. Recording the last release again changes nothing."""
     (address,) = addresses([address], "address")
     people = set(_people(vault, trained_on, "trained_on").values())
+    if len(people) < 2:  # as when a whole list was given as one text, which would match no one
+        raise InputError(
+            f"trained_on: it has {len(people)} id(s); give every id that the model trained on, each by itself"
+        )
     stated: _Row = {"address": address, "digest": _digest(digest), "trained_on": len(people)}
     given = addresses(retired, "retired")
     fingerprint = hashlib.sha256("".join(sorted(people)).encode()).hexdigest()
@@ -224,10 +226,8 @@ def _people(vault: Vault, ids: Ids, key: str) -> dict[Any, str]:
     elif hasattr(ids, "to_pylist"):
         values = ids.to_pylist()
     texts = {value: id_text(value, key) for value in values}
-    if not texts or not all(map(str.strip, texts.values())):
-        raise InputError(f"{key}: give at least one id, and none that is empty; a row with no id could be anyone's")
-    if len(texts) == 1 and re.search(r"[,;\s]", next(iter(texts.values())).strip()):
-        raise InputError(f"{key}: its only id looks like a list of ids; give each by itself")
+    if not all(map(str.strip, texts.values())):
+        raise InputError(f"{key}: an id is empty, and a row with no id could be anyone's; leave such rows out")
     return {value: vault.pseudonym(text) for value, text in texts.items()}
 
 

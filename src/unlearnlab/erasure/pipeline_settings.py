@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from unlearnlab._settings import Settings
 
@@ -34,3 +34,10 @@ class PipelineService(Settings):
     @property
     def policy(self) -> dict[str, Any]:
         return self.model_dump(include={"deadline_days", "warn_days", "after_release"})
+
+    @field_validator("after_release", mode="before")
+    @classmethod
+    def _is_a_list_of_words(cls, given: Any, info: ValidationInfo) -> Any:
+        from unlearnlab.erasure.settings import command_of  # a request needs none of that module's imports
+
+        return command_of(given, info)

@@ -64,11 +64,19 @@ class Vault:
         return self.path / "releasing.json"
 
     def create(self) -> None:
+        """It replaces an `init` that did not finish. A service with no model is whole before its first release."""
+        if self.exists and (state := self.state()).created and not state.holds_model:
+            raise self.taken(state)
         self.destroy()
         self.path.mkdir(mode=0o700)
         write_whole(self.path / "key", secrets.token_bytes(32), durable=True)
         sync(self.path.parent)
         vars(self).pop("_key", None)  # that of an earlier, unfinished attempt
+
+    @staticmethod
+    def taken(state: State) -> InputError:
+        name = state.created["name"]
+        return InputError(f"name: the service {name!r} exists; change it with `erasure update`, or choose another name")
 
     def destroy(self) -> None:
         if self.path.exists():
