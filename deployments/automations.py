@@ -4,9 +4,12 @@ It takes up the runs of a worker that died, which would otherwise stay Running f
 requests that need attention, where users put a notification of their own.
 """
 
+from abc import ABC
 from datetime import timedelta
 
 from prefect import get_client
+from prefect.blocks import notifications
+from prefect.blocks.abstract import NotificationBlock
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import FlowRunSort
@@ -43,11 +46,25 @@ def automations() -> list[AutomationCore]:
         ),
         AutomationCore(
             name=f"{TAG}: an erasure request needs attention",
-            description="A request is due soon, overdue or held. Edit this, and make its action a notification.",
+            description=(
+                "A request is due soon, overdue or held. To be told, make a notification under Blocks. Then edit "
+                "this, choose the action Send a notification, and give it the body {{ event.resource.name }}"
+            ),
             trigger=EventTrigger(expect={f"{EVENTS}.*"}, for_each={"prefect.resource.id", "prefect.resource.name"}),
             actions=[DoNothing()],
         ),
     ]
+
+
+def offer_notifications() -> None:
+    """Our server starts with no kind of block, so its UI could make no notification for the automation to send."""
+    with get_client(sync_client=True) as client:
+        known = {each.block_type.slug for each in client.read_block_schemas() if each.block_type}
+    for kind in vars(notifications).values():
+        usable = isinstance(kind, type) and issubclass(kind, NotificationBlock) and ABC not in kind.__bases__
+        if usable and kind.get_block_type_slug() not in known:
+            kind._logo_url = None  # which the UI would fetch from the internet
+            kind.register_type_and_schema()
 
 
 def crash_interrupted_runs() -> None:

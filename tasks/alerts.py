@@ -33,7 +33,7 @@ def _event(alert: Alert) -> Event:
         resource=Resource(
             {
                 "prefect.resource.id": f"{EVENTS}.{alert.service}",
-                "prefect.resource.name": _sentence(alert),  # which Prefect's default notification shows
+                "prefect.resource.name": _sentence(alert),  # which the event feed and notifications show
             }
         ),
         related=[RelatedResource(run)],

@@ -14,7 +14,7 @@ from unlearnlab.report.receipt import escaped, receipt_markdown
 from unlearnlab.tasks.launched import fenced
 
 ROWS = 200
-RECEIPTS = 20  # each takes a request to the server
+RECEIPTS = 10  # each is a card on the run's page, where the table must still be found
 
 
 def show_requests(vault: Vault, state: State, tickets: Sequence[Ticket], typed: bool = False) -> None:
@@ -26,13 +26,13 @@ def show_requests(vault: Vault, state: State, tickets: Sequence[Ticket], typed: 
     counts = Counter(each.state.replace("_", " ") for each in tickets)
     summary = f"{name}: " + ", ".join(f"{count:,} {word}" for word, count in counts.items())
     reasons = dict.fromkeys(each.reason for each in tickets[:ROWS] if each.reason)
-    blocks = [f"**{escaped(summary)}.**", *(f"Held because {escaped(reason)}." for reason in reasons)]
+    blocks = [f"Held because {escaped(reason)}." for reason in reasons]
     if len(tickets) > ROWS:
         blocks.append(f"These are the first {ROWS}. `unlearnlab erasure status {name}` lists all {len(tickets):,}.")
     if vouches and len(tickets) > RECEIPTS:
         blocks.append("For any other request's receipt, run the deployment `erasure/receipt`.")
     blocks.append(_table(tickets[:ROWS], receipts, typed))
-    create_markdown_artifact("\n\n".join(blocks), description=f"Requests to {escaped(summary)}")
+    create_markdown_artifact("\n\n".join(blocks), description=f"**Requests to {escaped(summary)}**")
 
 
 def show_receipt(vault: Vault, state: State, ticket: Ticket) -> UUID:

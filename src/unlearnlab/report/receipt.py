@@ -43,7 +43,7 @@ def receipt_markdown(receipt: dict[str, Any]) -> str:
             each.lead and f"**{escaped(each.lead)}**",
             *map(escaped, each.paragraphs),
             "\n".join(f"- {escaped(point)}" for point in each.points),
-            "  \n".join(f"**{name}:** {escaped(str(value))}" for name, value in facts),
+            "  \n".join(f"**{name}:** {escaped(_breakable(str(value)))}" for name, value in facts),
         ]
     return "\n\n".join(filter(None, blocks))
 
@@ -51,6 +51,11 @@ def receipt_markdown(receipt: dict[str, Any]) -> str:
 def escaped(text: str) -> str:
     """As one line of Markdown in which it stays text."""
     return re.sub(r"[\\`*_\[\]<>|#&~!$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _breakable(text: str) -> str:
+    """Prefect's page breaks a line only at a space, and a hash is wider than its column."""
+    return re.sub(r"[0-9a-f]{32}(?=[0-9a-f])", r"\g<0> ", text)
 
 
 def _sections(receipt: dict[str, Any]) -> Iterator[_Section]:
@@ -126,9 +131,9 @@ def _issue(receipt: dict[str, Any]) -> _Section:
     production = receipt["production"]
     ledger = receipt["ledger"]
     how = (
-        "The signature is on this receipt's JSON, and not on this page. Anyone can check that file with the service's "
-        "public key: unlearnlab erasure check RECEIPT.json --key KEY.pem. Get the key from the operator, since a "
-        "forged receipt would name a key of its own."
+        "The signature is on this receipt's JSON, and not on this page. Anyone can check that file with the command "
+        "“unlearnlab erasure check RECEIPT.json --key KEY.pem”. Get the service's public key from its operator, since "
+        "a forged receipt would name a key of its own."
     )
     facts = {
         "As of": f"{_moment(ledger['time'])}, event {ledger['event']} of the ledger",
