@@ -56,6 +56,9 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
         from prefect import tags
         from prefect.settings import temporary_settings
 
+        from unlearnlab.tasks.refusals import log_refusals_plainly
+
+        log_refusals_plainly()
         settings: dict[Any, Any] = dict.fromkeys([*CLIENT, "PREFECT_RESULTS_DEFAULT_STORAGE_BLOCK"])
         settings |= {"PREFECT_LOCAL_STORAGE_PATH": folder / "results"} | HEARTBEAT | wait()
         stack.enter_context(temporary_settings(settings))

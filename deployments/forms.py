@@ -5,7 +5,7 @@ from typing import Any
 from prefect import Flow
 from pydantic import BaseModel
 
-from unlearnlab.flows import launch
+from unlearnlab.flows import launch, short_forms
 from unlearnlab.study.form import Form
 from unlearnlab.study.settings import Study
 from unlearnlab.synthesis.settings import SyntheticData
@@ -18,8 +18,11 @@ _TYPED: dict[object, tuple[str, type[BaseModel]]] = {
 
 def form_of(flow: Flow[..., Any]) -> dict[str, Any]:
     schema = flow.parameters.model_dump_for_openapi()
+    fields = schema["properties"]
     if flow in _TYPED:
         name, settings = _TYPED[flow]
-        own, schema["definitions"] = Form(settings).schema()
-        schema["properties"][name] = own | {"position": schema["properties"][name]["position"]}
+        fields[name] = Form(settings).schema() | {"title": name, "position": fields[name]["position"]}
+        schema["required"] = [name]  # or its label would call it optional
+    if flow in (short_forms.synthetic_sweep, short_forms.audit_my_table):
+        fields["methods"]["items"] = {"type": "string", "enum": Form(Study).names("methods")}
     return schema

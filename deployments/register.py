@@ -13,11 +13,11 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.workers.process import ProcessWorker
 
 from unlearnlab.deployments import child
-from unlearnlab.deployments.automations import automations, crash_interrupted_runs
+from unlearnlab.deployments.automations import automations, crash_interrupted_runs, offer_notifications
 from unlearnlab.deployments.embedded import HEARTBEAT, TAG
 from unlearnlab.deployments.forms import form_of
 from unlearnlab.deployments.local_workers import ERASURE_QUEUE
-from unlearnlab.flows import erasure, launch, models
+from unlearnlab.flows import erasure, launch, models, short_forms
 
 _POOLS = {"cpu": "Studies, data and erasure.", "gpu": "Training and unlearning."}
 
@@ -29,6 +29,7 @@ class Deployment:
     pool: str = "cpu"
     queue: str = "default"
     schedule: tuple[str, str] | None = None  # its name, and its cron line in UTC
+    active: bool = False  # whether that schedule starts switched on
 
     @property
     def title(self) -> str:
@@ -36,12 +37,16 @@ class Deployment:
 
 
 DEPLOYMENTS = (
+    Deployment(short_forms.synthetic_sweep, "synthetic-sweep"),
+    Deployment(short_forms.audit_my_table, "audit-my-table"),
     Deployment(launch.from_form, "form"),
     Deployment(launch.by_name, "named", schedule=("nightly", "0 2 * * *")),
     Deployment(launch.generate, "data"),
     Deployment(erasure.request, "request", queue=ERASURE_QUEUE),
     Deployment(erasure.process, "process", queue=ERASURE_QUEUE, schedule=("hourly", "0 * * * *")),
     Deployment(erasure.retrain, "retrain", queue=ERASURE_QUEUE, schedule=("weekly", "30 3 * * 0")),
+    Deployment(erasure.receipt, "receipt", queue=ERASURE_QUEUE),
+    Deployment(erasure.deadlines, "deadlines", queue=ERASURE_QUEUE, schedule=("daily", "0 6 * * *"), active=True),
     Deployment(models.train, "blocks", pool="gpu"),
     Deployment(models.unlearn, "blocks", pool="gpu"),
 )
@@ -63,6 +68,7 @@ def register() -> list[str]:
         for automation in automations():
             if automation.name not in known:
                 client.create_automation(automation)
+    offer_notifications()
     return [each.title for each in DEPLOYMENTS]
 
 
@@ -87,7 +93,9 @@ def _apply(client: SyncPrefectClient, deployment: Deployment) -> None:
         client.update_deployment(client.read_deployment_by_name(deployment.title).id, DeploymentUpdate(**current))
     except ObjectNotFound:
         schedules = [
-            DeploymentScheduleCreate(slug=slug, schedule=CronSchedule(cron=cron, timezone="UTC"), active=False)
+            DeploymentScheduleCreate(
+                slug=slug, schedule=CronSchedule(cron=cron, timezone="UTC"), active=deployment.active
+            )
             for slug, cron in filter(None, [deployment.schedule])
         ]
         client.create_deployment(

@@ -22,14 +22,22 @@ from unlearnlab.synthesis.fit import fit
 from unlearnlab.synthesis.settings import SyntheticData
 from unlearnlab.tasks.launched import fenced, launched
 from unlearnlab.tasks.pool import Pool
+from unlearnlab.tasks.refusals import NoResultError, log_refusals_plainly
 from unlearnlab.tasks.run import started
+
+log_refusals_plainly()
 
 
 @flow(name="study")
-def from_form(study: dict[str, Any]) -> None:
+def from_form(study: dict[str, Any] | None = None) -> None:
     """Run a study that you fill in here. Paths are relative to the folder of the cpu pool's worker."""
     folder = launched()
-    _run(Form(Study).values(document.plain(study)), folder)
+    form = Form(Study)
+    given = document.plain(study or {})
+    if (shown := form.shown(given)) != given:  # so that "Copy to new run" shows what came in a file's shape
+        with get_client(sync_client=True) as client:
+            client.update_flow_run(UUID(flow_run.id), parameters={"study": shown})
+    run_study({"name": flow_run.name, "data": {}} | form.values(given), folder)
 
 
 @flow(name="study", flow_run_name="{study}")
@@ -43,11 +51,11 @@ def by_name(study: str = "demo", settings: list[str] | None = None) -> None:
     folder = launched()
     source = folder / study if (folder / study).is_file() else study
     values, own = document.read(source, document.overrides_of(settings or ()))
-    _run(values, folder if source == study else own)
+    run_study(values, folder if source == study else own)
 
 
 @flow(name="generate", flow_run_name="generate {file}")
-def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) -> None:
+def generate(data: dict[str, Any] | None = None, file: str = "data.parquet", seed: int = 0) -> None:
     """Write synthetic people, and their truth beside them, into `generated/` in the worker's home.
 
     Args:
@@ -55,7 +63,7 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
         seed: A whole number from 0 up.
     """
     folder = launched()
-    values = Form(SyntheticData).values(document.plain(data))
+    values = Form(SyntheticData).values(document.plain(data or {}))
     spec = validated(SyntheticData, values, folder, "data.")
     path = _new_file(file)
     if seed < 0:
@@ -65,7 +73,7 @@ def generate(data: dict[str, Any], file: str = "data.parquet", seed: int = 0) ->
     _show([f"Wrote {rows:,} rows to {path}.", f"Bayes accuracy: {truth.bayes_accuracy:.3f}.", *truth.notes])
 
 
-def _run(values: document.Document, folder: Path) -> None:
+def run_study(values: document.Document, folder: Path) -> None:
     home = Home.at(None)
     if isinstance(name := values.get("name"), str) and name:
         with get_client(sync_client=True) as client:
@@ -74,7 +82,7 @@ def _run(values: document.Document, folder: Path) -> None:
     with started(values, folder, home, pool.machine) as run:
         key = study_flow(run, pool)
     if not len((stored := record.load(home.store, key)).tables["metrics"]):
-        raise RuntimeError(f"no cell has a result: {stored.rows('failures')[0]['reason']}")
+        raise NoResultError(f"no cell has a result: {stored.rows('failures')[0]['reason']}")
 
 
 def _new_file(name: str) -> Path:

@@ -4,6 +4,9 @@ from prefect import flow
 
 from unlearnlab.flows.study import stored_blocks
 from unlearnlab.tasks.launched import launched
+from unlearnlab.tasks.refusals import log_refusals_plainly
+
+log_refusals_plainly()
 
 
 @flow(name="train")

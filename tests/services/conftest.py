@@ -1,17 +1,22 @@
 """Real commands, servers and a browser, on loopback."""
 
+import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=120_000)
 
 PAUSING = """
 import os, pathlib, time
@@ -73,9 +78,12 @@ class Shell:
         assert done.returncode == code, done.stderr
         return done.stderr if code else done.stdout
 
-    @contextmanager
     def started(self, *arguments, **settings):
-        command = [sys.executable, "-m", "unlearnlab", *map(str, arguments)]
+        return self.python_started("-m", "unlearnlab", *arguments, **settings)
+
+    @contextmanager
+    def python_started(self, *arguments, **settings):
+        command = [sys.executable, *map(str, arguments)]
         with subprocess.Popen(command, **self._options(settings)) as process:
             try:
                 yield process
@@ -86,11 +94,6 @@ class Shell:
 class Prefect(httpx.Client):
     def __init__(self, address, **options):
         super().__init__(base_url=f"{address}/api", trust_env=False, timeout=120, **options)
-
-    def send(self, request, **options):
-        """Prefect answers 503 while SQLite is busy, and its own client tries again too."""
-        send = super().send
-        return eventually(lambda: (reply := send(request, **options)).status_code != 503 and reply, 120)
 
     def deployment(self, title):
         return self.get(f"/deployments/name/{title}").raise_for_status().json()
@@ -104,7 +107,7 @@ class Prefect(httpx.Client):
 
     def ended(self, run):
         final = ("COMPLETED", "FAILED", "CANCELLED")
-        return eventually(lambda: (state := self.state(run))["type"] in final and state)
+        return eventually(lambda: (state := self.state(run))["type"] in final and state, 900)
 
     def runs(self, **filters):
         return self.post("/flow_runs/filter", json=filters).raise_for_status().json()
@@ -112,9 +115,77 @@ class Prefect(httpx.Client):
     def children(self, run):
         return self.runs(flow_runs={"parent_flow_run_id": {"any_": [run]}})
 
+    def refusal(self, run):
+        """The last error in the log of a run that failed, which has no traceback."""
+
+        def log():
+            lines = self.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [run]}}}).raise_for_status().json()
+            return any("exited" in each["message"] for each in lines) and lines  # the worker's line is the last
+
+        assert self.ended(run)["type"] == "FAILED"
+        lines = eventually(log, 120)
+        assert not [each["message"] for each in lines if "Traceback" in each["message"]]
+        errors = [each["message"] for each in lines if each["level"] >= 40]
+        return [each for each in errors if not each.startswith("Finished in state")][-1]
+
     def shown(self, run):
         artifacts = self.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}).json()
         return "\n".join(each["data"] for each in artifacts if each["type"] == "markdown")
+
+
+def form(page, served, title):
+    """A deployment's form, opened."""
+    page.goto(f"{served.prefect}/v2/deployments/deployment/{served.api.deployment(title)['id']}/run")
+    return page.locator("form")
+
+
+def field(within, *keys):
+    for key in keys:
+        label = f"label[normalize-space()='{key}' or normalize-space()='{key} (Optional)']"
+        within = within.locator(f"xpath=.//{label}/../../../fieldset").first
+    return within
+
+
+def submit(page):
+    """The new run's id."""
+    with page.expect_response("**/create_flow_run") as reply:
+        page.get_by_role("button", name="Submit").click()
+    assert reply.value.ok, reply.value.text()
+    return reply.value.json()["id"]
+
+
+@pytest.fixture(scope="module")
+def served(tiny, proxy, tmp_path_factory):
+    """`unlearnlab serve`, on a home that has run a study elsewhere and was then moved."""
+    shell = Shell(folder := tmp_path_factory.mktemp("serve"), **proxy)
+    people = ["zq-typed-4417", *range(1, 40)]
+    rows = [f"{people[i // 8]},{i % 5},{i // 8 % 3 + i % 2 / 4},{'abc'[i // 8 % 3]}" for i in range(320)]
+    (folder / "people.csv").write_text("\n".join(["who,x0,x1,y", *rows]))
+    (folder / "tiny.yaml").write_text(json.dumps(tiny()))
+    earlier = shell.run("run", "tiny.yaml", "--set", "name=earlier", "--home", "elsewhere")
+    (folder / "elsewhere").rename(folder / ".unlearnlab")
+    ports = free_ports(2)
+    with shell.started("serve", "--port", ports[0], "--mlflow-port", ports[1], "--allow-code", folder) as process:
+        prefect, mlflow = (process.stdout.readline().split()[1] for _ in ports)
+        with closing(Prefect(prefect)) as api:
+            yield SimpleNamespace(**locals(), home=folder / ".unlearnlab")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=program("chromium"))) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """It is 1280 px wide. It may reach loopback only, and must not try for more."""
+    outside = []
+    with closing(browser.new_page()) as page:
+        page.set_default_timeout(120_000)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda to: (outside.append(to.request.url), to.abort()))
+        yield page
+    assert not outside
 
 
 @pytest.fixture(scope="module")
@@ -132,9 +203,8 @@ def proxy():
 
 @pytest.fixture(scope="session")
 def kit():
-    return SimpleNamespace(
-        Shell=Shell, Prefect=Prefect, eventually=eventually, free_ports=free_ports, program=program, kill_tree=kill_tree
-    )
+    tools = (Shell, Prefect, eventually, free_ports, program, kill_tree, form, field, submit)
+    return SimpleNamespace(**{each.__name__: each for each in tools})
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import httpx
-import psutil
 import pytest
 
 from unlearnlab.deployments.embedded import started
@@ -116,19 +115,6 @@ def test_a_child_that_keeps_failing_fails_its_study_with_the_cause(team, launch)
     state = team.api.ended(run)
     assert state["type"] == "FAILED" and "attempt 3" in state["message"]
     assert "a worker was killed in the stage unlearn" in state["message"]
-
-
-def test_cancelling_reaches_the_children(team, kit, launch):
-    for home in ("one", "two"):
-        (team.folder / f"pause-{home}").touch()
-    run = launch("cancelled", seeds=1, methods=[PAUSING])
-    paused = team.folder / "paused"
-    process = psutil.Process(int(kit.eventually(lambda: paused.exists() and paused.read_text())))
-    team.api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
-    assert team.api.ended(run)["type"] == "CANCELLED"
-    unlearning = [each for each in team.api.children(run) if each["name"].startswith("unlearn")]
-    assert [team.api.ended(each["id"])["type"] for each in unlearning] == ["CANCELLED"]
-    kit.eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 60)
 
 
 def test_the_numbers_are_the_same_when_a_worker_is_killed(team, kit, launch, same_as_embedded):

@@ -3,7 +3,7 @@
 import warnings
 
 from unlearnlab._errors import InputError
-from unlearnlab.deployments.embedded import connected
+from unlearnlab.deployments.embedded import connected, standing
 from unlearnlab.erasure import loading
 from unlearnlab.erasure.adopting import starting_model
 from unlearnlab.erasure.ledger import Event
@@ -63,7 +63,8 @@ def update(source: document.Source, vault: Vault, state: State) -> None:
 
 def release(home: Home, name: str, command: str) -> list[Event]:
     """Run the flow, and return the events of the ledger that were written meanwhile."""
+    announce = standing(home) is not None  # an embedded server notifies no one, and the event would be used up
     with connected(home):
         from unlearnlab.flows.erasure import release as flow
 
-        return flow(name, command, home.path)
+        return flow(name, command, home.path, announce=announce)

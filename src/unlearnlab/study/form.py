@@ -1,113 +1,117 @@
-"""A study's settings in the shape that Prefect's form can edit, and the way back.
+"""A study's settings as Prefect's form edits them, and the way back to the shape of a study file."""
 
-The form draws a choice between objects as tabs, and guesses the open tab from the keys that it holds. It then submits
-another kind than the one that was clicked. So here one choice is a `kind` beside a section for each kind, and a list
-of choices is a list for each kind.
-"""
-
+import json
 from typing import Any
 
 from pydantic import BaseModel
 
 from unlearnlab._errors import InputError
-from unlearnlab.study.document import Document
-
-Schema = dict[str, Any]
-
-_STEPS = 'The methods in order, as in [{"kind": "neggrad"}, {"kind": "finetune", "epochs": 2}].'
+from unlearnlab.study.document import Document, parse
+from unlearnlab.study.form_layout import Schema, branches_of, kinds_of, laid_out, names_of, without_kind
+from unlearnlab.study.settings import with_kind
 
 
 class Form:
     def __init__(self, settings: type[BaseModel]) -> None:
-        self._schema = settings.model_json_schema(ref_template="#/definitions/{model}")
-        self._definitions: dict[str, Schema] = self._schema.pop("$defs")
+        schema = settings.model_json_schema()
+        self._schema: Schema = _inlined(schema, schema.pop("$defs"))
+        self._fields: dict[str, Schema] = self._schema["properties"]
 
-    def schema(self) -> tuple[Schema, dict[str, Schema]]:
-        """And the definitions that it refers to."""
-        fields = {key: self._field(field) for key, field in self._schema["properties"].items()}
-        return self._section(self._schema | {"properties": fields}), {
-            name: each | {"properties": _in_order(each["properties"])} if "properties" in each else each
-            for name, each in self._definitions.items()
-        }
+    def schema(self) -> Schema:
+        return laid_out(self._fields)
+
+    def names(self, key: str) -> list[str]:
+        return names_of(key, self._fields[key])
 
     def values(self, given: Document) -> Document:
         """As a study file would have them. Keys that are in a file's shape already pass through."""
-        fields = self._schema["properties"]
-        values: Document = self._changed(
-            {key: self._chosen(key, value, fields.get(key, {})) for key, value in given.items()}, self._schema
+        values: Document = _changed(
+            {key: _chosen(key, value, self._fields.get(key, {})) for key, value in given.items()}, self._schema
         )
         return values
 
-    def _kinds(self, field: Schema) -> dict[str, Schema]:
-        """In the order of their declaration."""
-        branches = map(self._resolved, field.get("oneOf", ()))
-        return {branch["properties"]["kind"]["const"]: branch for branch in branches}
+    def shown(self, given: Document) -> Document:
+        """The same study, with whatever is in a file's shape put in one that the form shows."""
+        return {key: self._shown(key, value, self._fields.get(key, {})) for key, value in given.items()}
 
-    def _resolved(self, field: Schema) -> Schema:
-        return self._definitions[field["$ref"].rpartition("/")[2]] if "$ref" in field else field
+    def _shown(self, key: str, value: Any, field: Schema) -> Any:
+        if (kinds := kinds_of(field)) and isinstance(value, dict) and not value.keys() & kinds.keys():
+            kind = with_kind(key, value)["kind"]
+            return {kind: _as_typed(without_kind(value), kinds[kind])} if kind in list(kinds) else value
+        if kinds_of(field.get("items", {})):
+            named = not isinstance(value, list) or all(each in self.names(key) for each in value)
+            return value if named else json.dumps(value, ensure_ascii=False)
+        return _as_typed(value, field)
 
-    def _field(self, field: Schema) -> Schema:
-        if kinds := self._kinds(field):
-            choice = {"type": "string", "enum": list(kinds), "description": "Only this kind's section is read."}
-            if "default" in field:
-                choice["default"] = field["default"]["kind"]
-            sections = {kind: {**self._section(each), "required": []} for kind, each in kinds.items()}
-            return _object({"kind": choice} | sections) | {"required": ["kind"]}
-        if kinds := self._kinds(field.get("items", {})):
-            lists = {
-                kind: {"type": "array", "items": self._section(each)}
-                | {"default": [_without_kind(item) for item in field["default"] if item["kind"] == kind]}
-                for kind, each in kinds.items()
+
+def _chosen(key: str, value: Any, field: Schema) -> Any:
+    if (kinds := kinds_of(field)) and isinstance(value, dict) and value.keys() & kinds.keys():
+        kind = _kind_of(key, value, field)
+        section = _changed(value.get(kind) or {}, kinds[kind])
+        beside = {name: each for name, each in value.items() if name not in kinds}
+        return beside | section | {"kind": kind} if isinstance(section, dict) else section
+    if (kinds := kinds_of(field.get("items", {}))) and isinstance(value, dict):
+        if odd := [kind for kind, items in value.items() if kind not in kinds or not _is_settings_list(items)]:
+            raise InputError(f"{key}.{odd[0]}: give a list of settings for each kind, of {', '.join(kinds)}")
+        return [(item or {}) | {"kind": kind} for kind in kinds for item in value.get(kind) or ()]
+    if kinds and isinstance(value, str):
+        return [parsed] if isinstance(parsed := parse(value, key), str | dict) else parsed
+    return value
+
+
+def _is_settings_list(items: Any) -> bool:
+    return items is None or (isinstance(items, list) and all(isinstance(each, dict | None) for each in items))
+
+
+def _kind_of(key: str, sections: Document, field: Schema) -> str:
+    """The one that was chosen, or else the only one that is there, or the only one that is filled in."""
+    kinds = kinds_of(field)
+    present = [kind for kind in kinds if kind in sections]
+    filled = [kind for kind in present if _changed(sections[kind], kinds[kind])]
+    if not (kind := sections.get("kind")):
+        if len(filled) > 1:
+            raise InputError(f"{key}.kind: the sections {' and '.join(filled)} are filled in; choose one of them")
+        return (filled or present)[0]
+    if kind not in list(kinds):
+        raise InputError(f"{key}.kind: choose one of {', '.join(kinds)}")
+    if kind == field.get("default", {}).get("kind") and (others := [each for each in filled if each != kind]):
+        raise InputError(f"{key}: its section {others[0]} is filled in, but its kind is {kind}; change one")
+    return str(kind)
+
+
+def _changed(value: Any, field: Schema) -> Any:
+    """The form submits every default. Given, those would stop a setting from being tuned, or replaced."""
+    if isinstance(value, dict) and value.get("kind") in list(kinds := kinds_of(field)):
+        return _changed(value, kinds[value["kind"]]) | {"kind": value["kind"]}
+    for branch in branches_of(field):
+        if isinstance(value, list) and "items" in branch:
+            return [_changed(item, branch["items"]) for item in value]
+        if isinstance(value, dict) and (fields := branch.get("properties")):
+            return {
+                key: _changed(each, fields.get(key, {}))
+                for key, each in value.items()
+                if each != fields.get(key, {}).get("default", ...)
             }
-            return _object(lists)
-        return field
-
-    def _section(self, schema: Schema) -> Schema:
-        fields = _without_kind(schema["properties"])
-        if self._kinds(fields.get("steps", {}).get("items", {})):  # a list for each kind would lose a chain's order
-            fields["steps"] = {"description": _STEPS}
-        return schema | {"properties": _in_order(fields)}
-
-    def _chosen(self, key: str, value: Any, field: Schema) -> Any:
-        if not isinstance(value, dict):
-            return value
-        if (kinds := self._kinds(field)) and set(value) & set(kinds):
-            kind = value.get("kind") or field.get("default", {}).get("kind")
-            if kind not in kinds:
-                raise InputError(f"{key}.kind: choose one of {', '.join(kinds)}")
-            for other in kinds.keys() - {kind} if kind == field.get("default", {}).get("kind") else ():
-                if self._changed(value.get(other), kinds[other]):  # the choice may well have been overlooked
-                    raise InputError(f"{key}: its section {other} is filled in, but its kind is {kind}; change one")
-            return (value.get(kind) or {}) | {"kind": kind}
-        if self._kinds(field.get("items", {})):
-            return [(item or {}) | {"kind": kind} for kind, items in value.items() for item in items or ()]
-        return value
-
-    def _changed(self, value: Any, field: Schema) -> Any:
-        """The form submits every default. Given, those would stop a setting from being tuned, or replaced."""
-        field = self._resolved(field)
-        if isinstance(value, dict) and value.get("kind") in (kinds := self._kinds(field)):
-            return self._changed(value, kinds[value["kind"]]) | {"kind": value["kind"]}
-        for branch in map(self._resolved, field.get("anyOf", [field])):
-            if isinstance(value, list) and "items" in branch:
-                return [self._changed(item, branch["items"]) for item in value]
-            if isinstance(value, dict) and (fields := branch.get("properties")):
-                return {
-                    key: self._changed(each, fields.get(key, {}))
-                    for key, each in value.items()
-                    if each != fields.get(key, {}).get("default", ...)
-                }
-        return value
+    return value
 
 
-def _object(fields: dict[str, Schema]) -> Schema:
-    return {"type": "object", "properties": _in_order(fields)}
+def _as_typed(value: Any, field: Schema) -> Any:
+    """A file may have a number for text, and one word for a list. The form shows neither."""
+    for branch in branches_of(field):
+        if isinstance(value, list) and "items" in branch:
+            return [_as_typed(item, branch["items"]) for item in value]
+        if isinstance(value, dict) and (fields := branch.get("properties")):
+            return {key: _as_typed(each, fields.get(key, {})) for key, each in value.items()}
+    types = {branch.get("type") for branch in branches_of(field)} - {"null"}
+    if types == {"string"} and type(value) in (int, float):
+        return str(value)
+    return [value] if types == {"array"} and isinstance(value, str) else value
 
 
-def _in_order(fields: dict[str, Schema]) -> dict[str, Schema]:
-    """Titled as in a study file, and numbered, since PostgreSQL does not keep the order of an object's keys."""
-    return {key: field | {"title": key, "position": place} for place, (key, field) in enumerate(fields.items())}
-
-
-def _without_kind(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key != "kind"}
+def _inlined(node: Any, definitions: dict[str, Schema]) -> Any:
+    if isinstance(node, list):
+        return [_inlined(each, definitions) for each in node]
+    if not isinstance(node, dict):
+        return node
+    named = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+    return {key: _inlined(each, definitions) for key, each in (named | node).items() if key != "$ref"}
