@@ -150,13 +150,7 @@ class Study(Settings):
     @field_validator("data", "model", mode="before")
     @classmethod
     def _kind_may_be_left_out(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, dict):
-            return given
-        if info.field_name == "model":
-            return {"kind": "custom" if "factory" in given else "external" if "code" in given else "mlp"} | given
-        if str(given.get("path")).lower().endswith(SUFFIX):
-            return {"kind": "twin"} | given
-        return {"kind": "table" if "path" in given else "synthetic"} | given
+        return with_kind(str(info.field_name), given) if isinstance(given, dict) else given
 
     @field_validator("data")
     @classmethod
@@ -201,6 +195,15 @@ class Study(Settings):
         if isinstance(self.seeds, list) and (name := _repeated([str(seed) for seed in self.seeds])):
             raise ValueError(f"seeds: {name} is listed twice, which would narrow the intervals; keep one")
         return self
+
+
+def with_kind(key: str, given: dict[str, Any]) -> dict[str, Any]:
+    """A study's `data` or `model`, whose kind may be left out."""
+    if key == "model":
+        return {"kind": "custom" if "factory" in given else "external" if "code" in given else "mlp"} | given
+    if str(given.get("path")).lower().endswith(SUFFIX):
+        return {"kind": "twin"} | given
+    return {"kind": "table" if "path" in given else "synthetic"} | given
 
 
 def _repeated(names: list[str]) -> str | None:

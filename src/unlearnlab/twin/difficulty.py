@@ -11,7 +11,7 @@ import numpy as np
 
 from unlearnlab._seeds import stream
 from unlearnlab.twin._stored import Floats
-from unlearnlab.twin.columns import Latent
+from unlearnlab.twin.columns import Column, latents_of, reliabilities
 from unlearnlab.twin.gaussians import Gaussians
 from unlearnlab.twin.layout import Layout
 from unlearnlab.twin.matching import drawn_scores
@@ -24,8 +24,13 @@ _WAVES = 300
 _PENALTIES = (0.03, 0.3, 3, 30)
 
 
-def separation(gaussians: Gaussians, latents: Sequence[Latent], shown: Floats, layout: Layout, real: Floats) -> float:
-    """The factor for `Gaussians.apart`. It is 1 where the table's `real` scores could be those of one of its twins."""
+def separation(gaussians: Gaussians, columns: Sequence[Column], layout: Layout, real: Floats, share: float) -> float:
+    """The factor for `Gaussians.apart`. `real` are the scores of a `share` of the table, whose `layout` this is.
+
+    The luck of the table's own people is to be matched, but not that of a sample of them, or of the twins drawn here.
+    """
+    latents = latents_of(columns)
+    shown = reliabilities(columns)
 
     def errors(factor: float) -> Floats:
         moved = gaussians.apart(factor)
@@ -35,9 +40,10 @@ def separation(gaussians: Gaussians, latents: Sequence[Latent], shown: Floats, l
 
     own = errors(1)
     gap = _held_out_error(real * np.sqrt(shown), layout) - own.mean()
-    if gap**2 <= own.var(ddof=1):
+    noise = own.var(ddof=1) * (1 - share + 1 / len(own))
+    if gap**2 <= 4 * noise:
         return 1.0
-    wanted = np.sqrt(gap**2 - own.var(ddof=1))
+    wanted = np.sqrt(gap**2 - noise)
     factors = [1.0]
     closed = [0.0]
     for factor in _APART if gap < 0 else _TOGETHER:

@@ -12,7 +12,7 @@ from unlearnlab._errors import InputError
 from unlearnlab._seeds import stream
 from unlearnlab.data.tables.table import CleanTable
 from unlearnlab.twin._stored import Floats, Ints, Mask
-from unlearnlab.twin.columns import latents_of, reliabilities, steps_of
+from unlearnlab.twin.columns import latents_of, steps_of
 from unlearnlab.twin.difficulty import TRIED_ROWS, separation
 from unlearnlab.twin.gaussians import Gaussians
 from unlearnlab.twin.layout import Layout
@@ -82,7 +82,7 @@ def fit(real: CleanTable) -> Fitted:
         stable = np.flatnonzero((intraclass >= STABLE) & ~fixed)
         gaussians = matched(target, analysis.directions, outline, np.flatnonzero(fixed), stable)
         rows, layout = _sample(layout, TRIED_ROWS)
-        factor = separation(gaussians, latents, reliabilities(outline.columns), layout, scores[rows])
+        factor = separation(gaussians, outline.columns, layout, scores[rows], rows.sum() / len(real.label))
         gaussians = gaussians.apart(factor)
     return Fitted(**dict(outline), gaussians=gaussians, separation=factor, intraclass=intraclass, notes=real.notes)
 
