@@ -33,6 +33,7 @@ METHODS = [
 MODELS = 16
 AUDITS = {"vowel": 3}  # averaged on each side, since one audit of it has only four candidates
 SPLITS = 16  # behind Gold's accuracy on each side
+DRAWS = 4  # of a twin's people, among which those splits are shared
 
 
 def separation(scores):
@@ -62,10 +63,15 @@ def strongest(store, job):
     return np.max(found, axis=0)
 
 
+def drawn(study, seed):
+    """A twin draws other people for each seed. A real table has only the one set."""
+    return study | {"data": study["data"] | {"seed": seed}} if study["data"]["kind"] == "twin" else study
+
+
 def audited(study, seed, store):
     """Each method's separation and AUC, and Full's. A method that diverged has NaN."""
     keys = {"methods": METHODS, "attacks": [], "audit": {"models": MODELS}, "seeds": [seed]}
-    plan = make_plan(*document.read(study | keys, {}))
+    plan = make_plan(*document.read(drawn(study, seed) | keys, {}))
     (cell,) = plan.cells
     tests = {name: plan.jobs[each.membership] for name, each in cell.audit.results.items()}
     for key, job in list(plan.jobs.items()):
@@ -77,7 +83,7 @@ def audited(study, seed, store):
 
 
 def gold_accuracy(study, seeds, store):
-    plan = make_plan(*document.read(study | {"methods": [], "attacks": [], "seeds": list(seeds)}, {}))
+    plan = make_plan(*document.read(drawn(study, seeds[0]) | {"methods": [], "attacks": [], "seeds": seeds}, {}))
     compute_all(store, plan)
     rows = record_of(store, plan, ()).rows("metrics")
     return np.mean([row["value"] for row in rows if (row["method"], row["metric"]) == ("gold", "accuracy_test")])
@@ -96,7 +102,8 @@ class Side:
         count = AUDITS.get(table, 1)
         audits = [audited(study, seed, store) for seed in range(number * count, (number + 1) * count)]
         means = {name: np.mean([each[name] for each in audits], axis=0) for name in audits[0]}
-        accuracy = gold_accuracy(study, range(number * SPLITS, (number + 1) * SPLITS), store)
+        splits = np.arange(number * SPLITS, (number + 1) * SPLITS).reshape(DRAWS, -1).tolist()
+        accuracy = np.mean([gold_accuracy(study, seeds, store) for seeds in splits])
         return cls(np.array([means[name][0] for name in METHODS]), means["full"][1], accuracy)
 
 
