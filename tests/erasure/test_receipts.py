@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from unlearnlab import ErasureService, InputError
+from unlearnlab import ErasureService, InputError, check_receipt
 from unlearnlab._api import services
-from unlearnlab._api.checking import check_receipt
 from unlearnlab.cli import main
 from unlearnlab.report.receipt import receipt_markdown
 from unlearnlab.store import releasing
