@@ -30,14 +30,17 @@ if TYPE_CHECKING:
     from unlearnlab._api.planning import dry_run
     from unlearnlab._api.reading import query, write_report
     from unlearnlab._api.running import Result, run
+    from unlearnlab._api.twinning import Twin, fit_twin
     from unlearnlab._errors import InputError
 
 __all__ = [
     "ErasureService",
     "InputError",
     "Result",
+    "Twin",
     "check_receipt",
     "dry_run",
+    "fit_twin",
     "generate",
     "inspect",
     "query",
@@ -51,8 +54,10 @@ _MODULES = {
     "ErasureService": "_api.erasing",
     "InputError": "_errors",
     "Result": "_api.running",
+    "Twin": "_api.twinning",
     "check_receipt": "_api.checking",
     "dry_run": "_api.planning",
+    "fit_twin": "_api.twinning",
     "generate": "_api.generating",
     "inspect": "_api.inspecting",
     "query": "_api.reading",

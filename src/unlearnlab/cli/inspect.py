@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from unlearnlab._errors import InputError
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from unlearnlab.data.tables.inspection import Feature, Inspection
 
 PURPOSE = "Show how a table is read, and warn of suspect columns. Nothing is started or stored."
+Keys = dict[str, tuple[str, str]]  # those of a study's `data` that a command takes, each with its shape and purpose
 LIST = "A,B,..."
 OPTIONS = {
     "label": ("COLUMN", "the column that holds each row's class"),
@@ -37,12 +38,7 @@ CLASSES_SHOWN = 20
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="FILE")
-    for key, (shape, purpose) in OPTIONS.items():
-        if shape == LIST:
-            parser.add_argument(_flag(key), metavar=shape, help=purpose, action="extend", type=_items)
-        else:
-            parser.add_argument(_flag(key), metavar=shape, help=purpose, required=key == "label")
-    parser.add_argument("--no-header", dest="header", action="store_const", const=False, help=SUPPRESS)
+    add_keys(parser, OPTIONS)
     # Abbreviations that newer options would make ambiguous.
     parser.add_argument(*("--identity"[:end] for end in range(3, 10)), dest="identity", help=SUPPRESS)
     parser.add_argument("--n", "--no", dest="not_missing", action="extend", type=_items, help=SUPPRESS)
@@ -52,18 +48,31 @@ def add_options(parser: ArgumentParser) -> None:
     parser.set_defaults(action=inspect)
 
 
+def add_keys(parser: ArgumentParser, keys: Keys) -> None:
+    for key, (shape, purpose) in keys.items():
+        if shape == LIST:
+            parser.add_argument(_flag(key), metavar=shape, help=purpose, action="extend", type=_items)
+        else:
+            parser.add_argument(_flag(key), metavar=shape, help=purpose, required=key == "label")
+    parser.add_argument("--no-header", dest="header", action="store_const", const=False, help=SUPPRESS)
+
+
+def keys_given(options: Namespace, keys: Keys) -> dict[str, Any]:
+    settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
+    if options.bins and not options.bins.isdecimal():
+        settings["bins"] = list(filter(None, _items(options.bins)))
+    return settings
+
+
 def inspect(options: Namespace) -> None:
     from dataclasses import asdict
 
     from unlearnlab._api import inspecting
 
-    settings = {key: value for key in OPTIONS if (value := getattr(options, key)) is not None}
-    if options.bins and not options.bins.isdecimal():
-        settings["bins"] = list(filter(None, _items(options.bins)))
     try:
-        found = inspecting.inspect(options.path, **settings)
+        found = inspecting.inspect(options.path, **keys_given(options, OPTIONS))
     except InputError as error:
-        raise InputError(_with_flags(str(error))) from None
+        raise InputError(with_flags(str(error), OPTIONS)) from None
     print(json.dumps(asdict(found), indent=1) if options.format == "json" else _described(found))
 
 
@@ -76,9 +85,9 @@ def _items(text: str) -> list[str]:
     return [item for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
 
 
-def _with_flags(message: str) -> str:
+def with_flags(message: str, flags: Keys) -> str:
     """Messages name a study's keys."""
-    keys = [key for key in dict.fromkeys(re.findall(r"\bdata\.(\w+)", message)) if key in OPTIONS]
+    keys = [key for key in dict.fromkeys(re.findall(r"\bdata\.(\w+)", message)) if key in flags]
     return f"{message} (For this command: {', '.join(map(_flag, keys))}.)" if keys else message
 
 
