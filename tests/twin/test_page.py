@@ -103,18 +103,30 @@ def measured(make):
 @pytest.mark.parametrize(
     ("make", "failing", "words"),
     [
-        (strangers, set(), "None of 6 checks found"),
+        (strangers, set(), "None of 6 checks of likeness found"),
         (copied, {"nearness"}, "It copies people: 100.0%"),
-        (blurred, {"nearness"}, "gives away who they were"),
-        (without_people, {"intraclass"}, "1 of 6 checks: intraclass correlations."),
-        (shifted, {"marginals", "detection"}, "2 of 6 checks: marginals and telling them apart."),
+        (blurred, {"nearness"}, "hints at who they were"),
+        (without_people, {"intraclass"}, "1 of 6 checks of likeness: intraclass correlations."),
+        (shifted, {"marginals", "detection"}, "2 of 6 checks of likeness: marginals and telling them apart."),
         (shuffled, {"correlations", "intraclass", "transfer", "detection", "fairness"}, "5 of 6 checks"),
     ],
 )
 def test_a_twin_fails_the_checks_of_its_own_fault_and_no_others(make, failing, words):
     measures = measured(make)
-    assert {name for name, check in measures.checks().items() if check.differs} == failing
+    excused = {"detection"} if make in (copied, blurred) else set()  # it may notice that everyone is there twice
+    assert {name for name, check in measures.checks().items() if check.differs} - excused == failing
     assert words in " ".join(measures.finding())
+
+
+def test_a_few_copied_rows_show_among_few_people():
+    def make(part, people):
+        frame = strangers(part, 200)
+        frame.iloc[:40, 1:] = twice(part).iloc[:40, 1:]
+        return as_table(frame.assign(person=frame.index % people))
+
+    real = population(200, seed=0)
+    finding = " ".join(Measures.of(as_table(real.assign(person=real.person % 12)), make, Groups(), seed=0).finding())
+    assert "It copies people: 5.0%" in finding and "With only 12 people" in finding
 
 
 def test_the_measures_find_what_the_people_were_made_with():
@@ -232,7 +244,8 @@ def test_the_page_opens_with_the_finding_and_the_warning_and_keeps_text_as_text(
 def test_a_tiny_table_without_people_gets_a_page(generator, rows, words, tmp_path):
     features = pa.table({"x": [1.0, None, None, None, None, None][:rows], "kind": ["a"] * rows})
     real = CleanTable(features, pa.array(list("baaaaa")[:rows]), None, ())
-    write_twin_page(tmp_path / "twin.html", real, generator=generator, seed=0, title="", summary=summary_of(fit(real)))
+    summary = summary_of(fit(real)) if rows == 5 else None
+    write_twin_page(tmp_path / "twin.html", real, generator=generator, seed=0, title="", summary=summary)
     assert words in Page(tmp_path / "twin.html").text
 
 

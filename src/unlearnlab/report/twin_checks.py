@@ -11,7 +11,7 @@ from unlearnlab.audit.reason import listed
 from unlearnlab.data.tables.table import CleanTable
 from unlearnlab.report.twin_groups import Fairness, Groups, fairness
 from unlearnlab.report.twin_models import GAPS, SMALLEST_GROUP, Interval, Transfer, told_apart
-from unlearnlab.twin.fidelity import Maker, Trial
+from unlearnlab.twin.fidelity import Maker, Rows, Trial
 from unlearnlab.twin.fidelity_columns import Differences, Statistics, Variables, correlations, intraclass, marginals
 from unlearnlab.twin.fidelity_nearness import Nearness, copies
 
@@ -58,12 +58,12 @@ class Measures:
                 correlations(trial, variables, rng("correlations")),
                 intraclass(trial, variables, rng("intraclass")),
                 transfer,
-                told_apart(trial, trial.twin, held_out, rng("twin told apart")),
+                told_apart(trial, trial.twin[trial.first], held_out, rng("twin told apart")),
                 told_apart(trial, fitted, held_out, rng("real told apart")),
                 fairness(trial, transfer, groups, rng("fairness")),
                 Nearness.of(trial, rng("nearness")),
-                Interval.of_share(copies(trial.twin, fitted), trial.twin.person),
-                Interval.of_share(copies(held_out, fitted), held_out.person),
+                _copied(trial.twin, fitted),
+                _copied(held_out, fitted),
             )
 
     def checks(self) -> dict[str, Check]:
@@ -82,9 +82,10 @@ class Measures:
         near = checks.pop("nearness")
         tried = [check for check in checks.values() if check.differs is not None]
         if failed := [check.title.lower() for check in tried if check.differs]:
-            yield f"The twin differs from real people in {len(failed)} of {len(tried)} checks: {listed(failed)}."
+            counted = f"{len(failed)} of {len(tried)} checks of likeness"
+            yield f"The twin differs from real people in {counted}: {listed(failed)}."
         else:
-            yield f"None of {len(tried)} checks found the twin to differ from real people."
+            yield f"None of {len(tried)} checks of likeness found the twin to differ from real people."
         yield (
             f"A model trained on it gets {self.transfer.twin_on_real.accuracy.value:.1%} of real strangers' rows "
             f"right, and one trained on real people {self.transfer.real_on_real.accuracy.value:.1%}."
@@ -92,9 +93,14 @@ class Measures:
         if self._copies:
             yield f"It copies people: {self.twin_copies.value:.1%} of its rows are rows that it was fitted on."
         elif near.differs:
-            yield "It lies nearer to the people it was fitted on than to others, so it gives away who they were."
-        if (people := self.trial.real.people) < FEW_PEOPLE:
-            yield f"With only {people} people, the checks find only large differences."
+            yield "It lies nearer to the people it was fitted on than to others, so it hints at who they were."
+        if self.few_people:
+            yield f"With only {self.trial.real.people} people, the checks can miss large differences."
+
+    @property
+    def few_people(self) -> bool:
+        """Whether a check that finds nothing says little."""
+        return self.trial.real.people < FEW_PEOPLE
 
     @property
     def _copies(self) -> bool:
@@ -108,7 +114,8 @@ class Measures:
             f"Trained on the twin, a model scores {on_real.value:.1%} on real people and {on_twin.value:.1%} on the "
             f"twin's. Trained on real people, it scores {real.value:.1%}."
         )
-        return Check("Training on the twin", real.apart(on_real) or real.apart(on_twin), sentence)
+        alike = self.transfer.change_on_real.holds_zero and self.transfer.change_on_twin.holds_zero
+        return Check("Training on the twin", not alike, sentence)
 
     def _of_detection(self) -> Check:
         twin = self.twin_told_apart
@@ -116,7 +123,7 @@ class Measures:
             f"A classifier tells the twin from real people with an AUC of {twin.value:.2f}, and real people from each "
             f"other with {self.real_told_apart.value:.2f}. Chance is 0.5."
         )
-        return Check("Telling them apart", twin.low > 0.5 and twin.above(self.real_told_apart), sentence)
+        return Check("Telling them apart", twin.low > 0.5 and twin.less(self.real_told_apart).low > 0, sentence)
 
     def _of_fairness(self) -> Check:
         title = "Fairness gaps"
@@ -137,6 +144,11 @@ class Measures:
             f"{self.held_out_copies.value:.1%} of held-out rows."
         )
         return Check("The closest real person", self._copies or self.nearness.share > high, sentence)
+
+
+def _copied(rows: Rows, fitted: Rows) -> Interval:
+    """Each row counts by itself. With a few people as the units, no copy among them would still allow a third."""
+    return Interval.of_share(copies(rows, fitted), np.arange(len(rows)))
 
 
 def _of_columns(title: str, found: Differences | None, unit: str, why_not: str) -> Check:

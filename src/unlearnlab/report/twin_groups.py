@@ -63,7 +63,7 @@ def fairness(trial: Trial, transfer: Transfer, groups: Groups, rng: np.random.Ge
         group = of_rows[trial.places[~trial.seen]]
         on_twin = None
         if (place := places.get(name, places.get(fold(name)))) is not None:
-            own = np.unique(trial.more.values[:, place], return_inverse=True)[1]
+            own = np.unique(transfer.twin_on_twin.rows.values[:, place], return_inverse=True)[1]
             on_twin = transfer.twin_on_twin.fairness(own, positive, rng)
         on_real = [test.fairness(group, positive, rng) for test in (transfer.real_on_real, transfer.twin_on_real)]
         found.append(Fairness(name, on_real[0], on_real[1], on_twin))

@@ -3,6 +3,7 @@
 Intervals are at 95%. They allow for which people were tested, and hold the trained classifiers fixed.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.fairness import gaps
-from unlearnlab.audit.intervals import Share
+from unlearnlab.audit.intervals import Share, mean_and_reach
 from unlearnlab.twin.fidelity import Rows, Trial
 
 SMALLEST_GROUP = 30  # rows
@@ -33,6 +34,17 @@ class Interval:
         share = Share.of(np.bincount(person, hits)[None], np.bincount(person))
         return cls(share.value, *share.interval())
 
+    def less(self, other: "Interval") -> "Interval":
+        """The difference of two independent estimates (Newcombe 1998)."""
+        value = self.value - other.value
+        below = math.hypot(self.value - self.low, other.high - other.value)
+        above = math.hypot(self.high - self.value, other.value - other.low)
+        return Interval(value, value - below, value + above)
+
+    @property
+    def holds_zero(self) -> bool:
+        return self.low <= 0 <= self.high
+
     def above(self, other: "Interval") -> bool:
         return self.low > other.high
 
@@ -48,8 +60,12 @@ class Test:
     predicted: Ints
 
     @property
+    def right(self) -> Floats:
+        return np.asarray(self.predicted == self.rows.label, np.float64)
+
+    @property
     def accuracy(self) -> Interval:
-        return Interval.of_share(self.predicted == self.rows.label, self.rows.person)
+        return Interval.of_share(self.right, self.rows.person)
 
     def fairness(self, group: Ints, positive: int | None, rng: np.random.Generator) -> list[Interval] | None:
         """Each of `GAPS`, with a bootstrap of people. None unless two groups have `SMALLEST_GROUP` rows."""
@@ -85,13 +101,26 @@ class Transfer:
         fitted = trial.fitted
         held_out = trial.held_out
         of_real = _forest(fitted, rng)
-        of_twin = _forest(trial.twin, rng)
+        of_twin = _forest(trial.twin[trial.first], rng)
+        others = trial.twin[~trial.first]
         return cls(
             Test(held_out, of_real.predict(held_out.ranks[:, 1:])),
             Test(held_out, of_twin.predict(held_out.ranks[:, 1:])),
-            Test(trial.more, of_twin.predict(trial.more.ranks[:, 1:])),
+            Test(others, of_twin.predict(others.ranks[:, 1:])),
             Test(held_out, np.full(len(held_out), np.bincount(fitted.label).argmax())),
         )
+
+    @property
+    def change_on_real(self) -> Interval:
+        """In accuracy, against `real_on_real`. It is paired by person."""
+        person = self.real_on_real.rows.person
+        sums = np.bincount(person, self.twin_on_real.right - self.real_on_real.right)
+        mean, reach = mean_and_reach(sums[None], np.bincount(person))
+        return Interval(mean, max(mean - reach, -1), min(mean + reach, 1))
+
+    @property
+    def change_on_twin(self) -> Interval:
+        return self.twin_on_twin.accuracy.less(self.real_on_real.accuracy)
 
 
 def told_apart(trial: Trial, one: Rows, other: Rows, rng: np.random.Generator) -> Interval:

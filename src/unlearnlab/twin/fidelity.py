@@ -57,8 +57,8 @@ class Trial:
     real: Rows
     places: Ints  # of the real rows, in the table
     seen: Bools  # which of them the twin was fitted on
-    twin: Rows  # as many people as it was fitted on
-    more: Rows  # as many again
+    twin: Rows  # twice as many people as it was fitted on
+    first: Bools  # the rows of half of those, for whatever must not gain from having more rows than the real half
 
     @classmethod
     def of(cls, table: CleanTable, make: Maker, rng: np.random.Generator) -> "Trial":
@@ -71,9 +71,8 @@ class Trial:
         columns, values = _coded(real, twin)
         ranks = np.column_stack([_ranks(*each, len(places)) for each in zip(columns, values.T, strict=True)])
         drawn = Rows(values[len(places) :], ranks[len(places) :], people_of(twin))
-        first = half_of(drawn.person, rng)
         rows = Rows(values[: len(places)], ranks[: len(places)], person)
-        return cls(columns, rows, places, seen, drawn[first], drawn[~first])
+        return cls(columns, rows, places, seen, drawn, half_of(drawn.person, rng))
 
     @property
     def fitted(self) -> Rows:
@@ -84,8 +83,10 @@ class Trial:
         return self.real[~self.seen]
 
     def halvings(self, count: int, rng: np.random.Generator) -> Iterator[Bools]:
-        """Others that `seen` might as well have been."""
-        return (half_of(self.real.person, rng) for _ in range(count))
+        """`seen`, and others that it might as well have been."""
+        yield self.seen
+        for _ in range(count - 1):
+            yield half_of(self.real.person, rng)
 
 
 def people_of(table: CleanTable) -> Ints:

@@ -18,8 +18,7 @@ from unlearnlab.twin.fidelity import Trial
 HALVINGS = 20
 TOLERANCE = 0.02  # a smaller excess over the usual difference is of no consequence, however sure it is
 MOST_VARIABLES = 200
-# The twin's rows are a sample of a sample, which makes a faithful twin's differences √1.5 times those of real halves.
-_SLACK_OF_MEAN = 1.25
+_SLACK_OF_MEAN = 1.25  # the twin's rows are a sample of a sample, so even a faithful twin is a little further off
 _SLACK_OF_ONE = 2.0  # since there are many of them
 _BINS = 10
 _LEVELS = 5
