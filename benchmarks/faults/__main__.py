@@ -48,10 +48,10 @@ def explore(bench, options):
     seeds = count(options.seed)
     while bench.faults.total() < options.faults:
         seed = next(seeds)
-        if error := failure_in(bench, NoModel if seed % 4 == 1 else OwnModel, seed, options.steps):
+        if error := failure_in(bench, NoModel if seed % 2 else OwnModel, seed, options.steps):
             traceback.print_exception(error)
             failures += 1
-        print(f"seed {seed}: {bench.faults.total()} faults so far", file=sys.stderr)
+        print(f"seed {seed}: {bench.faults.total()} faults after {sum(os.times()[:4]):.0f} s of CPU", file=sys.stderr)
     sequences = next(seeds) - options.seed
     print(f"{bench.faults.total()} faults and {bench.finished} finished commands in {sequences} sequences.")
     for place, title in enumerate(("By command", "By write")):
@@ -75,7 +75,7 @@ def misses(bench, name, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000, help="begin no sequence after so many")
-    parser.add_argument("--steps", type=int, default=20, help="in a sequence")
+    parser.add_argument("--steps", type=int, default=40, help="in a sequence")
     parser.add_argument("--seed", type=int, default=0, help="of the first sequence")
     parser.add_argument("--plant", nargs="*", choices=PLANTED, default=list(PLANTED), help="faults to plant afterwards")
     options = parser.parse_args()

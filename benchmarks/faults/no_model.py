@@ -46,7 +46,7 @@ class NoModel(Sequence):
 
     def attempt(self, label, command):
         """A killed command has done all of its work, or none."""
-        if self.run(label, command, chance=0.4) or self.shown() == self.next.shown():
+        if self.run(label, command, chance=0.6) or self.shown() == self.next.shown():
             self.known = self.next
 
     def request(self):
@@ -68,7 +68,7 @@ class NoModel(Sequence):
         if self.known.opened is None:
             return
         everyone = list(map(id_of, EVERYONE))
-        self.run("leave-out", lambda: self.service.leave_out(everyone), chance=0.2)
+        self.run("leave-out", lambda: self.service.leave_out(everyone), chance=0.5)
         assert set(self.service.leave_out(everyone)) == set(map(id_of, self.known.asked))
         people = set(EVERYONE) - self.rng.choice([self.known.opened, set(self.known.asked)])
         address = f"model-{len(self.log)}"
@@ -103,7 +103,7 @@ class NoModel(Sequence):
             ledger = self.newest_ledger()
             if self.rng.random() < 0.5:
                 self.lose_home()
-            self.until_done("restore no-model", lambda: self.restore_from(backup, ledger), lambda: None, chance=0.5)
+            self.until_done("restore no-model", lambda: self.restore_from(backup, ledger), lambda: None, chance=0.75)
 
     def shown(self):
         stated = self.service._vault.state().stated

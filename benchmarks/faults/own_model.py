@@ -48,7 +48,7 @@ class OwnModel(Sequence):
             "attacks": 1,
             "recovery": {"rounds": 0},
         }
-        while not self.run("init", lambda: ErasureService.init(settings, home=self.home), chance=0.4):
+        while not self.run("init", lambda: ErasureService.init(settings, home=self.home), chance=0.6):
             with suppress(InputError, OSError):
                 if self.service.releases():
                     break
@@ -56,7 +56,7 @@ class OwnModel(Sequence):
     def request(self):
         """Also of people who have asked already, and of some who may be added later."""
         people = self.rng.sample(range(FIRST // 2, self.next_person + 2), self.rng.randint(1, 3))
-        done = self.run("request", lambda: self.service.request(map(id_of, people)), chance=0.4)
+        done = self.run("request", lambda: self.service.request(map(id_of, people)), chance=0.6)
         new = [each for each in people if each not in self.asked]
         if done or len(self.service.status()) > len(self.asked):  # all of them count, or none
             self.asked += new
@@ -71,7 +71,7 @@ class OwnModel(Sequence):
         self.next_person += 2
         path = write_people(self.outside / "more.csv", people)
         before = self.service._vault.state().batch
-        if self.run("add", lambda: self.service.add(path), 0.6) or self.service._vault.state().batch > before:
+        if self.run("add", lambda: self.service.add(path), 0.7) or self.service._vault.state().batch > before:
             self.held |= people - set(self.asked)
 
     def process(self):
@@ -83,16 +83,16 @@ class OwnModel(Sequence):
             self.raise_to(self.floor, "erased" if exact else "held")
             self.verify()
 
-    def retrain(self, chance=0.8):
+    def retrain(self, chance=0.9):
         self.raise_to(self.ceiling, "erased")
-        if self.run(f"retrain {self.kind}", lambda: self.service.retrain(), chance):
+        if self.run("retrain", lambda: self.service.retrain(), chance):
             self.raise_to(self.floor, "erased")
             self.verify()
 
     def receipt(self):
         if self.asked:
             person = self.rng.choice(self.asked)
-            self.run("receipt", lambda: self.service.receipt(id_of(person)), chance=0.6)
+            self.run("receipt", lambda: self.service.receipt(id_of(person)), chance=0.8)
 
     def keep(self):
         """A backup, and a copy of the whole disk, to which the machine may later be rolled back."""
@@ -117,7 +117,7 @@ class OwnModel(Sequence):
             self.lose_home()
         if way == "unconfirmed":
             return self.restore_without_the_ledger(backup)
-        self.restored(f"restore {way} {self.kind}", backup, ledger, clean=not rolled_back)
+        self.restored(f"restore {way}", backup, ledger, clean=not rolled_back)
         if way != "in-place":
             self.fall_back_to(backup)
         return None
@@ -156,7 +156,7 @@ class OwnModel(Sequence):
         if self.asked:
             self.until_done("request", lambda: self.service.request(map(id_of, self.asked)), nothing_serves, 0.4)
         nothing_serves()
-        self.until_done(f"confirm {self.kind}", lambda: self.service.confirm(), lambda: self.check_truth(self.states()))
+        self.until_done("confirm", lambda: self.service.confirm(), lambda: self.check_truth(self.states()))
         self.floor = dict.fromkeys(self.held.intersection(self.asked), "erased")
         self.ceiling = dict(self.floor)
         self.verify()
@@ -169,7 +169,7 @@ class OwnModel(Sequence):
         self.until_done("move", lambda: self.service.move(folder), lambda: self.check_truth(self.states()))
         assert not people_under(self.home, self.held), "the move left people behind"
         self.lose_home()
-        self.restored(f"restore moved {self.kind}", folder / "backup.zip", folder / "ledger.sqlite")
+        self.restored("restore moved", folder / "backup.zip", folder / "ledger.sqlite")
 
     def check(self):
         states = self.states()

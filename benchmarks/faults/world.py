@@ -104,24 +104,24 @@ class Sequence:
     def service(self):
         return ErasureService(NAME, home=self.home)
 
-    def run(self, label, command, chance=0.8):
+    def run(self, label, command, chance=0.9):
         return self.bench.run(self.rng, self.log, label, command, chance)
 
-    def until_done(self, label, command, after_a_kill, chance=0.7):
+    def until_done(self, label, command, after_a_kill, chance=0.85):
         """As the manual says: after a crash, run the same command again."""
         while not self.run(label, command, chance):
             after_a_kill()
 
     def backup(self):
         path = self.outside / f"backup-{len(self.backups)}.zip"
-        self.run("backup", lambda: self.service.backup(path), chance=0.3)
+        self.run("backup", lambda: self.service.backup(path), chance=0.5)
         if path.exists():  # then it must be whole, and a later restore finds out
             self.backups.append(path)
 
     def newest_ledger(self):
         path = self.outside / "ledger.sqlite"
         path.unlink(missing_ok=True)
-        self.until_done("copy-ledger", lambda: self.service.copy_ledger(path), lambda: None, chance=0.1)
+        self.until_done("copy-ledger", lambda: self.service.copy_ledger(path), lambda: None, chance=0.4)
         return path
 
     def restore_from(self, backup, ledger):
