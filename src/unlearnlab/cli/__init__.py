@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from unlearnlab._errors import InputError
 from unlearnlab._startup import collect_less
-from unlearnlab.cli import commands, erasure, housekeeping, inspect, scores, service
+from unlearnlab.cli import commands, erasure, housekeeping, inspect, scores, service, twin
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -65,8 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--pools", action="store_true", help="train and unlearn on the gpu pool's workers")
     generate = command(commands.generate, reads_study=True)
     generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
-    generate.add_argument("--seed", type=int, default=0, metavar="N")
+    generate.add_argument("--seed", type=int, metavar="N", help="default: 0, or a twin's data.seed")
     inspect.add_options(choices.add_parser("inspect", help=inspect.PURPOSE, description=inspect.PURPOSE))
+    twin.add_options(choices.add_parser("twin", help=twin.PURPOSE, description=twin.PURPOSE))
     scores.add_commands(command)
     query = command(commands.query)
     query.add_argument("sql", metavar="SQL")

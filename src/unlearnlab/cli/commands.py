@@ -43,12 +43,17 @@ def _dry_run(options: Namespace, overrides: dict[str, Any]) -> None:
 
 
 def generate(options: Namespace) -> None:
-    """Write a study's synthetic data, and its truth beside it."""
+    """Write a study's synthetic data, and its truth beside it, or the rows of its twin."""
     from unlearnlab._api.generating import generate_file
     from unlearnlab.synthesis.export import truth_path
 
     path = Path(options.output)
     rows, truth = generate_file(options.study, path, options.seed, _overrides(options))
+    if truth is None:
+        from unlearnlab.twin.settings import NOT_PRIVATE
+
+        print(f"Wrote {rows:,} rows to {path}.\n{NOT_PRIVATE}")
+        return
     for note in truth.notes:
         print(f"note: {note}", file=sys.stderr)
     print(f"Wrote {rows:,} rows to {path}, and their truth to {truth_path(path)}.")

@@ -54,16 +54,16 @@ def check_groups(data: TwinData, groups: Sequence[str]) -> None:
         ranged = any(np.diff(part.ranges).any() for part in steps[name] if part.ranges.size)
         if ranged or not 1 < sum(len(part.rows) for part in steps[name]) <= MAX_GROUPS:
             raise InputError(
-                f"groups: the twin's column {name!r} has one value or too many; name one with 2 to {MAX_GROUPS}"
+                f"groups: the twin's column {name!r} cannot be one; name a column of 2 to {MAX_GROUPS} values"
             )
 
 
 def outline_of(data: TwinData) -> Outline:
-    if data.saved and not data.path.is_file():
-        raise InputError(f"data.path: there is no file {data.path}; a saved twin belongs beside its study")
-    return _outline(data if data.saved else data.table, digest_of_files(data), data.generator == "people")
+    if data.saved:
+        return Fitted.read(data.path)
+    return _outline(data.table, digest_of_files(data), data.generator == "people")
 
 
 @lru_cache(maxsize=4)
 def _outline(data: TableData, file_digest: str, of_people: bool) -> Outline:
-    return Fitted.read(data.path) if isinstance(data, TwinData) else Outline.of(read_table(data), of_people)
+    return Outline.of(read_table(data), of_people)

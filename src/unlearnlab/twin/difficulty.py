@@ -17,8 +17,9 @@ from unlearnlab.twin.layout import Layout
 from unlearnlab.twin.matching import drawn_scores
 
 TRIED_ROWS = 10_000
-_APART = (1.25, 1.6)  # the factors to try in turn, and the last is the limit
+_APART = (1.25, 1.6)  # the factors to try in turn
 _TOGETHER = (0.75, 0.5)
+LIMITS = (_TOGETHER[-1], _APART[-1])
 _FOLDS = 5
 _WAVES = 300
 _PENALTIES = (0.03, 0.3, 3, 30)

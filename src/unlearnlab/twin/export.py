@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from unlearnlab._errors import InputError
 from unlearnlab._files import drafted
 from unlearnlab.data.tables.table import CleanTable
 from unlearnlab.twin.columns import Column
@@ -41,13 +40,10 @@ def write(batches: Iterable[CleanTable], schema: pa.Schema, path: Path) -> int:
     """Returns the number of rows. The file appears whole."""
     rows = 0
     writer = csv.CSVWriter if path.suffix.lower() == ".csv" else parquet.ParquetWriter
-    try:
-        with drafted(path) as draft, pa.OSFile(str(draft), "wb") as file, writer(file, schema) as stream:
-            for batch in batches:
-                stream.write_table(in_own_columns(batch, schema))
-                rows += len(batch.label)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error}); choose a writable folder with room") from error
+    with drafted(path) as draft, pa.OSFile(str(draft), "wb") as file, writer(file, schema) as stream:
+        for batch in batches:
+            stream.write_table(in_own_columns(batch, schema))
+            rows += len(batch.label)
     return rows
 
 

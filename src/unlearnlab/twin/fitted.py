@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 MEASURED_ROWS = 150_000  # a larger table's moments are those of a sample of its people
 _SAMPLED_PEOPLE = 200  # at least,
 _SAMPLED_ROWS = 30  # and of each class
+_CHANCE = 0.01
 STABLE = 0.9  # the least intraclass correlation of a stable column
 
 
@@ -42,6 +43,8 @@ class Fitted(Outline):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"data.path: there is no file {path}; a saved twin belongs beside its study")
         try:
             content = json.loads(path.read_bytes())
             if (version := content["format_version"]) != FORMAT_VERSION:
@@ -72,12 +75,12 @@ def fit(real: CleanTable) -> Fitted:
     latents = latents_of(outline.columns)
     rows, layout = _sample(layout, MEASURED_ROWS)
     steps = steps_of(outline.columns, real.features.filter(rows))
-    fixed = _never_vary(steps, layout.person)
+    varies, fixed = _within_people(steps, layout.person)
     with threadpool_limits(1):
         scores = scores_of(latents, steps)
         analysis = Analysis(layout)
         binary = np.array([len(latent.rows) == 2 for latent in latents])
-        target = shrunk(analysis.moments(scores), analysis, scores, fixed, binary)
+        target = shrunk(analysis.moments(scores), analysis, scores, varies, binary)
         intraclass = np.where(fixed, 1, (1 - np.exp(target.in_person.logs)).clip(0, 1 - 1e-9))
         stable = np.flatnonzero((intraclass >= STABLE) & ~fixed)
         gaussians = matched(target, analysis.directions, outline, np.flatnonzero(fixed), stable)
@@ -100,12 +103,14 @@ def _sample(layout: Layout, rows: int) -> tuple[Mask, Layout]:
     return kept, Layout(np.unique(layout.person[kept], return_inverse=True)[1], layout.label[kept], layout.classes)
 
 
-def _never_vary(steps: Ints, person: Ints) -> Mask:
-    """Whether a latent column has people with several rows on it, each of whom keeps to one step."""
+def _within_people(steps: Ints, person: Ints) -> tuple[Mask, Mask]:
+    """Which latent columns vary within a person, and which never do in more pairs of rows than chance explains."""
     order = person.argsort(kind="stable")
-    fixed = []
+    varies = []
+    chances = []
     for column in steps.T:
         rows = order[column[order] >= 0]
         again = np.diff(person[rows]) == 0
-        fixed.append(again.any() and not np.diff(column[rows])[again].any())
-    return np.array(fixed)
+        varies.append(np.diff(column[rows])[again].any())
+        chances.append(((np.bincount(column[rows]) / len(rows)) ** 2).sum() ** again.sum())
+    return np.array(varies), ~np.array(varies) & (np.array(chances) < _CHANCE)

@@ -92,7 +92,7 @@ def _moved(moments: Moments, target: Moments, found: Moments, analysis: Analysis
     moved = Moments(
         moments.by_class + by_class,
         moments.by_trait + by_trait,
-        spread(moments.total, target.total, target.total - found.total, np.array(0.5)),
+        spread(moments.total, target.total, target.total - found.total, np.array(0.8)),
         variances(moments.in_person, target.in_person, found.in_person),
         variances(moments.in_cell, target.in_cell, found.in_cell),
         spread(moments.in_class, target.in_class, in_class, rows / (rows + _DAMPING)),

@@ -12,20 +12,19 @@ from unlearnlab.twin._stored import Floats, Mask
 from unlearnlab.twin.moments import Analysis, Moments, Spread
 
 _CLEAR = 4  # by which a square must exceed the largest that noise is expected to make, in units of noise
-_SIGNIFICANT = 1.64  # standard deviations
+_DOUBT = 0.1  # the share by which the noise may be greater than its formula says
 _SLACK = 1e-3  # of an eigenvalue
-_FEWEST = 10  # people of a class that gets a covariance of its own
+_FEWEST = 6  # people of a class that gets a covariance of its own
 
 
-def shrunk(found: Moments, analysis: Analysis, scores: Floats, fixed: Mask, binary: Mask) -> Moments:
-    """`fixed` latent columns never vary within a person. A `binary` one's variance follows from its mean."""
+def shrunk(found: Moments, analysis: Analysis, scores: Floats, varies: Mask, binary: Mask) -> Moments:
+    """Some latent columns are seen to vary within a person. A `binary` one's variance follows from its mean."""
     layout = analysis.layout
     freedom = analysis.freedom
     rows = len(layout.person)
     person = found.total + found.in_person
     cell = person + found.in_cell
     kurtosis = np.maximum(((scores**2) ** 2).mean(axis=0) - 1, 2)
-    varies = ~fixed
 
     def of_spread(values: Spread, around: Spread, noise: Floats, scales: Mask, correlates: Mask) -> Spread:
         """`noise` [latents, latents] is 1 over the number of independent rows that the values rest on."""
@@ -42,7 +41,7 @@ def shrunk(found: Moments, analysis: Analysis, scores: Floats, fixed: Mask, bina
         alike = (1 - np.exp(inside.logs - found.total.logs)).clip(0, 1)
         return np.asarray((sizes.sum() + sizes @ (sizes - 1) * np.outer(alike, alike)) / sizes.sum() ** 2, np.float64)
 
-    everywhere = np.ones_like(fixed)
+    everywhere = np.ones_like(varies)
     total = of_spread(found.total, found.total, clustered(layout.sizes * 1.0, person), everywhere, everywhere)
     apart = Spread(found.total.logs, 0 * total.correlations)
     total = apart + _tempered(replace(total, logs=0 * total.logs), found.total - apart, apart)
@@ -105,5 +104,5 @@ def kept(squares: Floats, noise: Floats, among: Mask) -> Floats:
     clear = ratios > 2 * np.log(among.sum() + 1) + _CLEAR
     count = (among & ~clear).sum()
     signal = ratios[~clear].sum() - count
-    shared = signal / (signal + count) if signal > _SIGNIFICANT * np.sqrt(2 * count) else 0
+    shared = signal / (signal + count) if signal > 2 * np.sqrt(2 * count) + _DOUBT * count else 0
     return np.asarray(np.sqrt(np.where(clear, 1 - 1 / ratios.clip(min=1), shared * among)), np.float64)

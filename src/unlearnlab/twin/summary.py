@@ -13,6 +13,7 @@ from unlearnlab.synthesis.describe import kl_reached
 from unlearnlab.synthesis.mixture import bayes_accuracy
 from unlearnlab.twin._stored import Floats
 from unlearnlab.twin.columns import latents_of, reliabilities
+from unlearnlab.twin.difficulty import LIMITS
 from unlearnlab.twin.fitted import STABLE, Fitted
 from unlearnlab.twin.gaussians import Gaussians
 
@@ -139,6 +140,8 @@ def _notes(fitted: Fitted, kl: Floats) -> list[str]:
             f"Gaussians with the table's moments were {'harder' if fitted.separation > 1 else 'easier'} to learn than "
             f"the table, so the differences between the twin's classes are {fitted.separation:.2f} times theirs."
         )
+    if fitted.separation in LIMITS and kl.mean() >= _NONE:
+        notes.append("That is the limit, and the twin may still differ from the table in how hard it is.")
     if kl.mean() < _NONE:
         notes.append("No column tells the classes apart by more than chance, so none of the twin's does.")
     return notes
