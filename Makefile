@@ -37,7 +37,7 @@ test-sanitizers: install
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys tests/models/test_kernel.py tests/audit/test_ranks.py
 
-# Needs `chromium` and SeaweedFS's `weed` on the PATH.
+# Needs `chromium`, SeaweedFS's `weed`, and PostgreSQL's `initdb` and `postgres` on the PATH.
 test-services: install
 	$(BIN)/pytest -n 2 --dist loadfile tests/services
 
