@@ -54,6 +54,6 @@ def panel_twin(panel):
 
 @pytest.fixture
 def visits(panel, tmp_path):
-    """A file of the panel's first 300 rows, which are of 44 people."""
+    """A file of the panel's first 300 rows, which are of 50 people."""
     csv.write_csv(panel.slice(0, 300), tmp_path / "visits.csv")
     return tmp_path / "visits.csv"

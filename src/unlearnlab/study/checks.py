@@ -132,6 +132,13 @@ def _check_identities(study: Study, source: Source) -> None:
             "split.forget: too few identities: tuning forgets other people than the audit's candidates, and "
             "not enough are left; lower split.forget"
         )
+    # The audit's candidates and the test set, whom tuning spares, may all be of that level.
+    needed = 3 * counts.forget + counts.test
+    if study.data.kind == "twin" and study.tune and split.forget_temperature and len(split.eligible(units)) < needed:
+        raise InputError(
+            f"split.forget_temperature: too few identities: tuning forgets other people of this level than the audit's "
+            f"candidates, and needs {needed} of it; raise data.people, or lower split.forget"
+        )
     one_row_each = split.unit == "row" or source.rows == len(units)
     for attack in study.seed_attacks:
         try:
