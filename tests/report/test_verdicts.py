@@ -107,7 +107,7 @@ def test_what_methods_share_is_said_once(numbers):
 def test_a_sweep_names_the_cells_and_keeps_its_lines_short():
     first, second = "a=1", "b=" + "long" * 15
     numbers = Numbers(record_of({first: METHODS, second: METHODS | {"overdone": findings()}}))
-    assert reasons.limits(numbers)[-1].startswith(f"overdone and vague in {first}; vague in {second}: probe")
+    assert reasons.limits(numbers)[-1].startswith(f"overdone in {first}; vague in every cell: probe")
     assert reasons.doubts(numbers)[0].startswith("vague: ")
     text = as_text(numbers.record)
     assert f"\n[{second}]\nfull " in text and max(map(len, text.splitlines())) <= 120

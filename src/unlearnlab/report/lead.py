@@ -1,6 +1,5 @@
 """What a reader sees first: the finding, one grid of verdicts, and what they must know to read it."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from unlearnlab.report.finding import WORST_FIRST, advice, finding, outcomes
 from unlearnlab.report.numbers import Numbers
 from unlearnlab.report.table import Baseline, Control, Entry, Table, Word, remarked
 from unlearnlab.report.verdicts import remaining
+from unlearnlab.store.summary import cell_titles
 
 _COLUMNS = 8  # cells, past which the grid counts them
 _TWIN = (
@@ -52,12 +52,8 @@ def grid(numbers: Numbers) -> Table:
         entries = [_alone(numbers, cells[0].label, name, own) for name, own in named]
     elif len(cells) <= _COLUMNS:
         caption = f"Verdicts by {swept}"
-        titles = [", ".join(map(_text, cell.values.values())) for cell in cells]
-        titles = titles if len(set(titles)) == len(cells) else numbers.cells
-        entries = [
-            {title: _judged(numbers, cell, name, own) for title, cell in zip(titles, numbers.cells, strict=True)}
-            for name, own in named
-        ]
+        titles = cell_titles(numbers.record).items()
+        entries = [{title: _judged(numbers, cell, name, own) for cell, title in titles} for name, own in named]
     else:
         caption = f"How often each verdict came, over {len(cells):,} settings of {swept}"
         entries = [_counted(numbers, name, own) for name, own in named]
@@ -109,6 +105,8 @@ def _key(numbers: Numbers, table: Table) -> dict[str, str]:
         key["utility"] = f"Whether {quality} stays near Gold's: it is kept, damaged, or unclear from so few rows."
     if "Cost" in table.header:
         key["cost"] = numbers.wording.cost
+    if numbers.baselines:
+        key["baseline"] = "Retraining at a limited cost, which a method must beat to be worth its risk."
     return key | {name: _about_control(numbers, name) for name in controls}
 
 
@@ -143,7 +141,3 @@ def _warnings(numbers: Numbers) -> list[tuple[str, str]]:
         who = "; ".join(f"{listed(names)} failed{f' in {place}' * bool(place)}" for place, names in places.items())
         found.append((f"{who}: {first}", traces[first]))
     return found + [(f"In {where(cells)}: {note}" if where(cells) else note, "") for note, cells in notes.items()]
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -22,7 +22,7 @@ _WITHOUT_FIGURES = {
     r"^\w+ ((?:tells|finds) .*): identity AUC .*": r"An attack \1.",
     r"^\w+ picks out .* of the rows of (class .*), and from Gold.*": r"An attack finds more of \1 than in Gold.",
     r" \(p = [^)]*\)": "",
-    r"^At most \S+ (of Full's \w+ remains)": r"Less than the allowed share \1",
+    r"^At most \S+ (of Full's \w+ remains)": r"Less \1 than this verdict allows",
     r"(?:up to \S+|all) (of Full's \w+ may remain)": r"too much \1",
     r"(ε is) at least [\d.]+": r"\1 above 0",
     r"^Each found on their own: .*": "Some people are each found on their own; “Who stays exposed” names them.",
@@ -51,6 +51,8 @@ def lacks_attacks(reason: str) -> bool:
 
 
 def some_cells(cells: Sequence[str], total: int) -> str:
+    if len(cells) == total:
+        return "every cell"
     return " | ".join(cells) if len(cells) <= _CELLS else f"{len(cells):,} of {total:,} cells"
 
 
@@ -95,14 +97,24 @@ def _shared(numbers: Numbers, parts: Iterable[tuple[_Place, str]]) -> list[str]:
 
 
 def _who(some: dict[str, list[str]], everyone: dict[str, list[str]]) -> str:
-    if {cell: set(own) for cell, own in some.items()} == {cell: set(own) for cell, own in everyone.items()}:
+    """By cell or by method, whichever is shorter. Both arguments give each cell's methods."""
+    whole = {cell for cell, methods in some.items() if set(methods) == set(everyone[cell])}
+    if whole == set(everyone):
         return ""
-    cells: dict[str, list[str]] = defaultdict(list)
+    by_cell: dict[str, list[str]] = defaultdict(list)  # each list of methods, and its cells
     for cell, methods in some.items():
-        cells["every method" if set(methods) == set(everyone[cell]) else listed(methods)].append(cell)
-    total = len(everyone)
-    groups = (who if len(own) == total else f"{who} in {some_cells(own, total)}" for who, own in cells.items())
-    return f"{'; '.join(groups)}: "
+        by_cell["every method" if cell in whole else listed(methods)].append(cell)
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for method in dict.fromkeys(method for methods in some.values() for method in methods):
+        alike[tuple(cell for cell in some if method in some[cell])].append(method)
+    by_method = {listed(methods): list(cells) for cells, methods in alike.items()}
+
+    def named(groups: dict[str, list[str]]) -> str:
+        if [len(cells) for cells in groups.values()] == [len(everyone)]:
+            return next(iter(groups))
+        return "; ".join(f"{who} in {some_cells(cells, len(everyone))}" for who, cells in groups.items())
+
+    return min(named(by_cell), named(by_method), key=len) + ": "
 
 
 def _by_cell(places: Iterable[_Place]) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Figures of a measure against a swept setting, with a panel for each value of the other swept settings."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,7 @@ from unlearnlab.report.tables import about_width
 from unlearnlab.report.truth import bayes_accuracy
 from unlearnlab.store.keys import slug
 from unlearnlab.store.record import CellRecord
-from unlearnlab.store.summary import Mean
+from unlearnlab.store.summary import Mean, value_text
 
 _PANELS = 12
 _KEYS = 3
@@ -24,7 +23,7 @@ _BAYES = "Bayes accuracy", {"color": "#999999", "linestyle": "--", "marker": ""}
 def sweeps(numbers: Numbers) -> Iterator[Picture]:
     """Every measure against the setting with the most values, and leakage against the others too."""
     cells = numbers.record.cells
-    counts = {key: len({_text(cell.values[key]) for cell in cells}) for key in cells[0].values}
+    counts = {key: len({value_text(cell.values[key]) for cell in cells}) for key in cells[0].values}
     swept = sorted((key for key, count in counts.items() if count > 1), key=lambda key: -counts[key])
     swept = [key for key in swept if not key.startswith("redaction.")]  # which changes no model of the study
     # The strongest attack may change from cell to cell, so one attack is also followed through them all.
@@ -38,7 +37,7 @@ def sweeps(numbers: Numbers) -> Iterator[Picture]:
 def _against(numbers: Numbers, name: str, key: str) -> Picture:
     groups: dict[str, list[CellRecord]] = {}
     for cell in numbers.record.cells:
-        others = (f"{other}={_text(value)}" for other, value in cell.values.items() if other != key)
+        others = (f"{other}={value_text(value)}" for other, value in cell.values.items() if other != key)
         groups.setdefault(", ".join(others), []).append(cell)
     titles, left_out = spread(list(groups), _PANELS)
     columns = 2 if len(titles) == 4 else min(len(titles), 3)
@@ -76,7 +75,7 @@ def places_of(axes: Axes, values: list[Any], columns: int) -> list[float]:
         return list(values)
     width = max(6, 70 // columns // len(values))
     turned = {"rotation": 90} if len(values) * columns > 12 else {}
-    names = [label(_text(value), 24) if turned else label(_text(value), width, 4) for value in values]
+    names = [label(value_text(value), 24) if turned else label(value_text(value), width, 4) for value in values]
     axes.set_xticks(range(len(values)), names, **turned)  # type: ignore[arg-type]
     axes.set_xlim(-0.5, len(values) - 0.5)
     return list(range(len(values)))
@@ -87,7 +86,3 @@ def line(axes: Axes, places: list[float], means: list[Mean | None], look: dict[s
     points = sorted(zip(places, means, strict=True), key=lambda point: point[0])
     filled = [mean or Mean(math.nan, None, None) for _, mean in points]
     axes.errorbar([x for x, _ in points], [each.value for each in filled], reach(filled), elinewidth=0.6, **look)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -20,7 +20,7 @@ from unlearnlab.store.keys import digest, slug
 from unlearnlab.store.record import CellRecord, Record
 from unlearnlab.store.redactions import redaction_means
 from unlearnlab.store.report_files import SUMMARY, listed
-from unlearnlab.store.summary import Mean, of_audits, of_requests, over_seeds
+from unlearnlab.store.summary import Mean, cell_titles, of_audits, of_requests, over_seeds, value_text
 from unlearnlab.store.tracking import MlflowError, files_of, holds_a_file, lock, opened
 
 _KEY = "unlearnlab.content"
@@ -179,13 +179,12 @@ def _children(record: Record) -> Iterator[tuple[str, dict[str, Any], dict[str, s
 
 def _cell_names(record: Record, room: int) -> dict[str, str]:
     """MLflow cuts a run's name short, so the swept values lead, with their keys' last words only if those fit too."""
-    bare = {cell.label: ", ".join(map(_text, cell.values.values())) for cell in record.cells}
     keyed = {
-        cell.label: ", ".join(f"{key.rpartition('.')[2]}={_text(value)}" for key, value in cell.values.items())
+        cell.label: ", ".join(f"{key.rpartition('.')[2]}={value_text(value)}" for key, value in cell.values.items())
         for cell in record.cells
     }
-    names = keyed if max(map(len, keyed.values())) <= room else bare
-    return names if len(set(names.values())) == len(names) else {label: label for label in names}
+    fits = all(0 < len(name) <= room for name in keyed.values()) and len(set(keyed.values())) == len(keyed)
+    return keyed if fits else cell_titles(record)
 
 
 def _numbers(record: Record) -> dict[tuple[str, str], _Numbers]:

@@ -1,5 +1,6 @@
 """Means over seeds with their intervals: what the terminal, the report and MLflow all show."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -74,6 +75,16 @@ def of_requests(record: Record) -> dict[tuple[str, str, int, str], Mean]:
         mean = Mean(row["value"], row["low"], row["high"])
         found[row["cell"], row["method"], row["request"], row["metric"]] = mean.within(limits)
     return found
+
+
+def cell_titles(record: Record) -> dict[str, str]:
+    """By each cell's label: its swept values without their keys, unless those alone do not tell the cells apart."""
+    titles = {cell.label: ", ".join(map(value_text, cell.values.values())) for cell in record.cells}
+    return titles if len(set(titles.values())) == len(titles) else {label: label for label in titles}
+
+
+def value_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def by_seed(rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> tuple[list[str], Floats]:
