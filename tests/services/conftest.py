@@ -1,6 +1,7 @@
 """Real commands, servers and a browser, on loopback."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -116,16 +117,13 @@ class Prefect(httpx.Client):
         return self.runs(flow_runs={"parent_flow_run_id": {"any_": [run]}})
 
     def refusal(self, run):
-        """The last error in the log of a run that failed, which has no traceback."""
-
-        def log():
-            lines = self.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [run]}}}).raise_for_status().json()
-            return any("exited" in each["message"] for each in lines) and lines  # the worker's line is the last
-
+        """The last error in the log of a run that failed, which has no traceback. Its process may log until it ends."""
         assert self.ended(run)["type"] == "FAILED"
-        lines = eventually(log, 120)
-        assert not [each["message"] for each in lines if "Traceback" in each["message"]]
-        errors = [each["message"] for each in lines if each["level"] >= 40]
+        process = eventually(lambda: self.get(f"/flow_runs/{run}").json()["infrastructure_pid"])
+        eventually(lambda: not psutil.pid_exists(int(process.rpartition(":")[2])))
+        log = self.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [run]}}}).raise_for_status().json()
+        assert not [each["message"] for each in log if "Traceback" in each["message"]]
+        errors = [each["message"] for each in log if each["level"] >= logging.ERROR]
         return [each for each in errors if not each.startswith("Finished in state")][-1]
 
     def shown(self, run):
