@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from mlflow.exceptions import MlflowException
 
 from unlearnlab import ErasureService, InputError
 from unlearnlab._api import services
@@ -78,6 +79,9 @@ def test_the_signature_refuses_nothing_that_the_model_can_read(start, production
     ):
         with pytest.raises(InputError, match=words):
             model.predict(wrong)
+    model.metadata.flavors["python_function"]["loader_module"] = "someone_elses"  # for whom MLflow is as strict as ever
+    with pytest.raises(MlflowException, match="int64 to float64"):
+        model.predict([row | {"fee": 3}])
 
 
 def test_external_code_gets_the_types_that_it_trained_on(start, production, tmp_path):
