@@ -31,7 +31,7 @@ class Interval:
 
     @classmethod
     def of_share(cls, hits: Bools | Floats, person: Ints) -> "Interval":
-        share = Share.of(np.bincount(person, hits)[None], np.bincount(person))
+        share = Share.of(np.bincount(person, hits).astype(np.float64)[None], np.bincount(person))
         return cls(share.value, *share.interval())
 
     def less(self, other: "Interval") -> "Interval":
@@ -115,7 +115,7 @@ class Transfer:
         """In accuracy, against `real_on_real`. It is paired by person."""
         person = self.real_on_real.rows.person
         sums = np.bincount(person, self.twin_on_real.right - self.real_on_real.right)
-        mean, reach = mean_and_reach(sums[None], np.bincount(person))
+        mean, reach = mean_and_reach(sums.astype(np.float64)[None], np.bincount(person))
         return Interval(mean, max(mean - reach, -1), min(mean + reach, 1))
 
     @property
@@ -138,8 +138,8 @@ def told_apart(trial: Trial, one: Rows, other: Rows, rng: np.random.Generator) -
         wins[tested] = placements(scores, is_one[tested])
     sides = [Interval.of_share(wins[is_one], one.person), Interval.of_share(wins[~is_one], other.person)]
     auc = (sides[0].value + sides[1].value) / 2
-    below = float(np.hypot(*(side.value - side.low for side in sides)))
-    above = float(np.hypot(*(side.high - side.value for side in sides)))
+    below = math.hypot(*(side.value - side.low for side in sides))
+    above = math.hypot(*(side.high - side.value for side in sides))
     return Interval(auc, max(auc - below, 0), min(auc + above, 1))
 
 

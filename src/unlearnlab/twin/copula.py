@@ -37,7 +37,7 @@ def _of_class(columns: list[Column], members: Ints, rows: int, rng: np.random.Ge
     for place, column in enumerate(columns):
         in_order = values[place][np.argsort(keys[place], kind="stable")]
         drawn[place] = _quantiles(in_order[~np.isnan(in_order)], shares[place], column.continuous)
-    for place, share in zip(with_gaps, shares[len(columns) :], strict=True):
+    for place, share in zip(with_gaps.tolist(), shares[len(columns) :], strict=True):
         drawn[place, share >= 1 - np.isnan(values[place]).mean()] = np.nan
     return drawn
 

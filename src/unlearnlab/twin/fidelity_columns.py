@@ -100,8 +100,8 @@ def marginals(trial: Trial, rng: np.random.Generator) -> Differences:
     of_halves = []
     for place, column in enumerate(trial.columns):
         real = trial.real.values[:, place]
-        cells = np.append(real, trial.twin.values[:, place])
-        cells = cells.astype(np.int64) if column.categorical else _tenths(cells, real)
+        both = np.append(real, trial.twin.values[:, place])
+        cells: Ints = both.astype(np.int64) if column.categorical else _tenths(both, real)
         real_cells, twin_cells = np.split(cells, [len(real)])
         of_twin.append(_variation(twin_cells, real_cells[~trial.seen]))
         of_halves.append([_variation(real_cells[half], real_cells[~half]) for half in halvings])
