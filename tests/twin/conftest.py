@@ -6,7 +6,7 @@ import pytest
 from pyarrow import csv
 
 import unlearnlab
-from unlearnlab.twin import difficulty, generators, matching
+from unlearnlab.twin import fitted, generators, matching
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def roughly(monkeypatch):
     """Fits take a moment, for the tests that are not about how close they come."""
     monkeypatch.setattr(matching, "_ROUNDS", 2)
     monkeypatch.setattr(matching, "_ROWS", 1_000)
-    monkeypatch.setattr(difficulty, "_WAVES", 10)
+    monkeypatch.setattr(fitted, "separation", lambda *_: 1.0)
     monkeypatch.setattr(generators, "_REFERENCE_ROWS", 5_000)
 
 

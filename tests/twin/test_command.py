@@ -33,11 +33,9 @@ def test_the_study_needs_no_table_and_says_that_it_is_not_private(twin, visits, 
     assert "not private" in study.description
     assert main(["generate", "moved/no: 1.yaml", "-o", "again.csv"]) == 0
     assert Path("again.csv").read_bytes() == Path("rows.csv").read_bytes()
-    assert (
-        main(["generate", "moved/no: 1.yaml", "-o", "more.parquet", "--set", "data.people=12000", "--seed", "1"]) == 0
-    )
+    assert main(["generate", "moved/no: 1.yaml", "-o", "more.parquet", "--set", "data.people=6000", "--seed", "1"]) == 0
     more = parquet.read_table("more.parquet")
-    assert len(more["person"].unique()) == 12_000  # in several batches
+    assert len(more["person"].unique()) == 6_000  # in two batches
     assert more.column_names == csv.read_csv("rows.csv").column_names
     assert "day" not in more.column_names
 

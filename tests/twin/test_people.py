@@ -11,8 +11,11 @@ from scipy import stats
 
 import unlearnlab
 from unlearnlab import InputError
+from unlearnlab.twin import difficulty
+from unlearnlab.twin.columns import latents_of
 from unlearnlab.twin.fitted import Fitted, _sample
 from unlearnlab.twin.layout import Layout
+from unlearnlab.twin.matching import drawn_scores
 from unlearnlab.twin.moments import Analysis
 from unlearnlab.twin.shrinking import kept
 
@@ -89,6 +92,16 @@ def test_the_analysis_finds_the_variance_between_people_their_classes_and_their_
     assert np.exp(found.total.logs + found.in_person.logs + found.in_cell.logs) == pytest.approx(1, rel=0.04)
 
 
+@pytest.mark.parametrize("factor", [0.7, 1.3])
+def test_the_learner_finds_how_far_apart_the_classes_are(panel_twin, monkeypatch, factor):
+    monkeypatch.setattr(difficulty, "_WAVES", 10)
+    fitted = panel_twin._outline
+    rng = np.random.default_rng(0)
+    layout = Layout.of(np.eye(2, dtype=int).repeat(4_000, axis=0), rng)
+    scores = drawn_scores(fitted.gaussians.apart(factor), latents_of(fitted.columns), layout, rng)
+    assert difficulty.separation(fitted.gaussians, fitted.columns, layout, scores, 1) == pytest.approx(factor, abs=0.06)
+
+
 def test_shrinking_leaves_the_size_of_the_truth():
     rng = np.random.default_rng(0)
     noise = rng.standard_normal(2_000)
@@ -113,7 +126,7 @@ class TestHardTables:
         columns = {f"x{each}": rng.standard_normal(200) for each in range(30)}
         columns |= {"code": [f"c{each}" for each in rng.integers(60, size=200)], "y": rng.integers(2, size=200)}
         summary = unlearnlab.fit_twin(pa.table(columns), label="y").summary()
-        assert summary.bayes_accuracy < 0.58  # the table's own means and covariances would give over 0.9
+        assert summary.bayes_accuracy < summary.priors.max() + 0.03
 
     def test_rare_categories_keep_their_classes(self):
         rng = np.random.default_rng(0)

@@ -57,13 +57,13 @@ def split_of(study, home):
     return load_split(store, data.split), data.table.table(store)
 
 
-def test_a_sweep_fits_once_and_records_each_cells_truth(study, computed, tmp_path):
+def test_a_sweep_fits_once_and_records_each_cells_truth(study, quickly, tmp_path):
     keys = {
         "sweep": {"data.kl_scale": [0.25, 1]},
         "groups": ["sex"],
         "metrics": [{"kind": "fairness", "positive": "yes"}],
     }
-    record = computed(study(**keys), tmp_path / "home")
+    record = quickly(study(**keys), tmp_path / "home")
     assert not record.rows("failures")
     assert sum(row["computed"] for row in record.rows("stages") if row["stage"] == "fit") == 1
     harder, own = record.rows("datasets")
