@@ -68,10 +68,10 @@ def _outermost(key: str, field: Schema) -> Schema:
 
 def _one_of(kinds: dict[str, Schema]) -> list[Schema]:
     """A tab for each kind. The last one has them all, and is where parameters that were saved in that shape show."""
-    sections = {kind: _section(each) | {"default": {}} for kind, each in kinds.items()}
+    sections: dict[str, Schema] = {kind: _section(each) | {"default": {}} for kind, each in kinds.items()}
     tabs = [_object({kind: section}) | {"title": kind, "required": [kind]} for kind, section in sections.items()]
     choice = {"type": "string", "enum": list(kinds), "description": "Only this kind's section is read."}
-    every = {kind: section | {"required": []} for kind, section in sections.items()}
+    every: dict[str, Schema] = {kind: section | {"required": []} for kind, section in sections.items()}
     return [*tabs, _object({"kind": choice} | every) | {"title": "all kinds"}]
 
 
