@@ -92,7 +92,7 @@ def test_two_seeds_stay_within_limits_everywhere_and_say_why_they_are_wide(writt
             for each in re.findall(r"[^\[\], |]+", " ".join(line.split("|")[2:6]).replace("*", ""))
         )
     terminal = " ".join(as_text(record).split())
-    assert "[0.00, 1.00]" in terminal
+    assert " [0, 1]" in terminal and max(map(len, as_text(record).splitlines())) <= 120
     assert all(f"{STUDENT:.1f} standard errors" in text for text in (terminal, "".join(sections)))
 
 

@@ -110,7 +110,7 @@ def test_runs_that_an_earlier_version_logged_get_the_reports_files_and_are_not_l
     client.delete_tag(parent, "unlearnlab.files")
     client.delete_experiment_tag(experiment, view_tag(parent))
     before = {run.info.run_id for run in client.search_runs([experiment])}
-    summary = "**Finding**\n\n- [A](figures/a.png)\n\n" + "long " * 2000
+    summary = "| a | b |\n| --- | ---: |\n\n- [A](figures/a.png)\n\n" + "long " * 2000
     files = {"index.html": b"new", "summary.md": summary.encode(), "figures/a.png": b"", "tables/b.csv": b""}
     replace_files(folder, files)
     (folder / "tables" / "private.csv").write_text("the user's own")
@@ -121,7 +121,7 @@ def test_runs_that_an_earlier_version_logged_get_the_reports_files_and_are_not_l
     names = {path.relative_to(logged).as_posix() for path in logged.rglob("*.*")}
     assert names == {*files, "study.json"} - {"summary.md"} and (logged / "index.html").read_text() == "new"
     note = client.get_run(parent).data.tags["mlflow.note.content"]
-    assert note.endswith(f"**Finding**\n\n- [A]({file_page(experiment, parent, 'figures/a.png')})")
+    assert note.endswith(f"a&emsp; | b |\n| --- | ---: |\n\n- [A]({file_page(experiment, parent, 'figures/a.png')})")
     assert runs_page(experiment, parent) in opening_on_runs("</head>", client.search_experiments())
 
     client.set_tag(parent, "mlflow.note.content", "The user's words.")

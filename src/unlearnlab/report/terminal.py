@@ -238,7 +238,8 @@ def _spread(mean: Mean | None) -> str:
         return least + _value(mean) + _mark(mean)
     reach = f"{mean.high - mean.value:.3f}"
     if reach != f"{mean.value - mean.low:.3f}" and not math.isclose(mean.high - mean.value, mean.value - mean.low):
-        return _interval(mean, 2 if mean.high - mean.low > 0.1 else 3)  # it was cut to what the measure can be
+        digits = 2 if mean.high - mean.low > 0.1 else 3  # it was cut to what the measure can be, which is a round end
+        return f"{_value(mean)} [{round(mean.low, digits):zg}, {round(mean.high, digits):zg}]{_mark(mean)}"
     return f"{_value(mean)} ± {reach}{_mark(mean)}"
 
 

@@ -19,6 +19,7 @@ _NAME = "attributes.`Run Name`"
 _NAME_WIDTH = 240  # pixels
 _ASSISTANT_SEEN = "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"  # or its panel takes a quarter of the window
 _FIGURE = re.compile(r"\]\((figures/[^()\s]+)\)")
+_COLUMN_END = re.compile(r"(?<!---)(?<!---:) \| ")
 _OPENING = """<script>
 const [defaults, start] = %s;
 if (!location.hash) history.replaceState(null, "", start);
@@ -85,6 +86,7 @@ def description(parent: Any, summary: str) -> str:
         del links["Figures"]
     text = " · ".join(f"[{title}]({file_page(*place, path)})" for title, path in links.items())
     text += f" · [Compare the runs]({runs_page(*place)})"
+    summary = _COLUMN_END.sub("&emsp; | ", summary)  # MLflow leaves no room between a table's columns
     for paragraph in _FIGURE.sub(lambda link: f"]({file_page(*place, link[1])})", summary).split("\n\n"):
         if len(text) + 2 + len(paragraph) > _LONGEST_NOTE:
             break
