@@ -64,12 +64,16 @@ def described(summary: "Summary") -> Iterator[str]:
             ("temperature", "people"), [(f"{level:g}", f"{count:,}") for level, count in summary.temperatures]
         )
     if len(summary.classes) <= _MATRIX_CLASSES:
-        rows = [(name, *(f"{each:.3g}" for each in row)) for name, row in zip(summary.classes, summary.kl, strict=True)]
+        rows = [(name, *(_figure(each) for each in row)) for name, row in zip(summary.classes, summary.kl, strict=True)]
         yield aligned(("KL(row‖column)", *summary.classes), rows)
     else:
         pairs = [each for p, row in enumerate(summary.kl) for q, each in enumerate(row) if p != q]
-        yield f"The KL between its {len(summary.classes)} classes runs from {min(pairs):.3g} to {max(pairs):.3g}."
+        yield f"The KL between its {len(summary.classes)} classes runs from {_figure(min(pairs))} to {_figure(max(pairs))}."
     yield (
         f"The Bayes accuracy of the twin's Gaussians is {summary.bayes_accuracy:.3f}. "
         f"Always guessing the largest class scores {summary.priors.max():.3f}."
     )
+
+
+def _figure(kl: float) -> str:
+    return f"{kl:,.0f}" if kl >= 100 else f"{kl:.3g}"

@@ -138,7 +138,7 @@ def _notes(fitted: Fitted, kl: Floats) -> list[str]:
     if fitted.separation != 1 and kl.mean() >= _NONE:
         notes.append(
             f"Gaussians with the table's moments were {'harder' if fitted.separation > 1 else 'easier'} to learn than "
-            f"the table, so the differences between the twin's classes are {fitted.separation:.2f} times theirs."
+            f"the table, so the fit multiplied the differences between the classes by {fitted.separation:.2f}."
         )
     if fitted.separation in LIMITS and kl.mean() >= _NONE:
         notes.append("That is the limit, and the twin may still differ from the table in how hard it is.")
