@@ -29,33 +29,35 @@ def generate(
     data: document.Source, *, seed: int = 0, overrides: Mapping[str, Any] | None = None
 ) -> tuple[pa.Table, Truth]:
     """The table and its truth, for a study file, a preset, or a mapping of the keys under `data`."""
-    values, folder = _read(data, overrides)
+    values, folder = _read(data, seed, overrides)
     if _is_twin(values):
         raise InputError("data.kind: a twin has no truth to return; draw it with unlearnlab.fit_twin(...).draw()")
-    spec = _spec(values, folder, seed)
+    spec = _spec(values, folder)
     fix = "lower rows_per_identity or the number of identities, or stream it to a file with `unlearnlab generate`"
     _memory.require("the table", {fix: spec.most_rows * (spec.row_bytes + 24) + _DRAWING})
     truth = fit(spec, seed)
     return sample(spec, truth, seed), truth
 
 
-def generate_file(source: str, path: Path, seed: int | None, overrides: Mapping[str, Any]) -> tuple[int, Truth | None]:
+def generate_file(source: str, path: Path, seed: int, overrides: Mapping[str, Any]) -> tuple[int, Truth | None]:
     """A twin has no truth to write."""
-    values, folder = _read(source, overrides)
+    values, folder = _read(source, seed, overrides)
     if _is_twin(values):
         from unlearnlab._api.twinning import Twin, checked
 
         export.check_path(path)
-        return Twin(checked(values["data"], folder)).write(path, seed=seed), None
-    seed = seed or 0
-    spec = _spec(values, folder, seed)
+        data = checked(values["data"], folder)
+        return Twin(data).write(path, seed=data.seed + seed), None
+    spec = _spec(values, folder)
     export.check_path(path)
     truth = fit(spec, seed)
     return export.write(spec, truth, seed, path), truth
 
 
-def _read(source: document.Source, overrides: Mapping[str, Any] | None) -> tuple[document.Document, Path]:
+def _read(source: document.Source, seed: int, overrides: Mapping[str, Any] | None) -> tuple[document.Document, Path]:
     """Only `data` is used. A sweep over one of its keys is ignored, if `data` also gives that key a value."""
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give a whole number from 0 up")
     whole = {"data": source} if isinstance(source, Mapping) and "data" not in source else source
     values, folder = document.read(whole, overrides)
     data = values.get("data")
@@ -72,7 +74,5 @@ def _is_twin(values: document.Document) -> bool:
     return isinstance(data := values.get("data"), dict) and with_kind("data", data)["kind"] == "twin"
 
 
-def _spec(values: document.Document, folder: Path, seed: int) -> SyntheticData:
-    if seed < 0:
-        raise InputError(f"the seed is {seed}; give a whole number from 0 up")
+def _spec(values: document.Document, folder: Path) -> SyntheticData:
     return validated(_DataKey, {"data": values["data"]} if "data" in values else {}, folder).data

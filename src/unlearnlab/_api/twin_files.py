@@ -43,6 +43,7 @@ def make(keys: Mapping[str, Any], wanted: Wanted) -> Made:
 
         groups = read_groups(data.table, real, wanted.groups, wanted.positive)
     twin = Twin(data, real)
+    summary: Summary | None
     if data.generator == "people":
         summary = twin.summary()
     else:

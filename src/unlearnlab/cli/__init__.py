@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--pools", action="store_true", help="train and unlearn on the gpu pool's workers")
     generate = command(commands.generate, reads_study=True)
     generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
-    generate.add_argument("--seed", type=int, metavar="N", help="default: 0, or a twin's data.seed")
+    generate.add_argument("--seed", type=int, default=0, metavar="N", help="for a twin, added to its data.seed")
     inspect.add_options(choices.add_parser("inspect", help=inspect.PURPOSE, description=inspect.PURPOSE))
     twin.add_options(choices.add_parser("twin", help=twin.PURPOSE, description=twin.PURPOSE))
     scores.add_commands(command)

@@ -67,8 +67,8 @@ def described(summary: "Summary") -> Iterator[str]:
         rows = [(name, *(_figure(each) for each in row)) for name, row in zip(summary.classes, summary.kl, strict=True)]
         yield aligned(("KL(row‖column)", *summary.classes), rows)
     else:
-        pairs = [each for p, row in enumerate(summary.kl) for q, each in enumerate(row) if p != q]
-        yield f"The KL between its {len(summary.classes)} classes runs from {_figure(min(pairs))} to {_figure(max(pairs))}."
+        pairs = sorted(each for p, row in enumerate(summary.kl) for q, each in enumerate(row) if p != q)
+        yield f"The KL between its classes runs from {_figure(pairs[0])} to {_figure(pairs[-1])}."
     yield (
         f"The Bayes accuracy of the twin's Gaussians is {summary.bayes_accuracy:.3f}. "
         f"Always guessing the largest class scores {summary.priors.max():.3f}."

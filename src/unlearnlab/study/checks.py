@@ -27,6 +27,7 @@ from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Source
 from unlearnlab.study.suitability import check_suitability
 from unlearnlab.synthesis.settings import SyntheticData
+from unlearnlab.twin.settings import TwinData
 
 Chosen = TypeVar("Chosen", bound=Method)
 
@@ -134,7 +135,12 @@ def _check_identities(study: Study, source: Source) -> None:
         )
     # The audit's candidates and the test set, whom tuning spares, may all be of that level.
     needed = 3 * counts.forget + counts.test
-    if study.data.kind == "twin" and study.tune and split.forget_temperature and len(split.eligible(units)) < needed:
+    if (
+        isinstance(study.data, TwinData)
+        and study.tune
+        and split.forget_temperature
+        and len(split.eligible(units)) < needed
+    ):
         raise InputError(
             f"split.forget_temperature: too few identities: tuning forgets other people of this level than the audit's "
             f"candidates, and needs {needed} of it; raise data.people, or lower split.forget"

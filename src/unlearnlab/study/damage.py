@@ -12,6 +12,7 @@ import numpy as np
 
 from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.intervals import Z, mean_and_reach
+from unlearnlab.audit.judging import CONTROLS
 from unlearnlab.audit.questions import utility_of
 from unlearnlab.audit.settings import Audit
 from unlearnlab.audit.utility import row_utilities
@@ -23,7 +24,6 @@ from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.plan import CellPlan, SeedPlan
 
-_CONTROLS = ("gold", "full")
 _MOST_SEEDS = 16  # whose test rows are read, since each needs its split
 _DEARER = 1.05  # of Gold's cost: what rounds to more than 1.0
 _SLOWER = 1.0  # seconds more than Gold's. An external model's cost is time, and a shorter gap may be the machine's.
@@ -98,7 +98,7 @@ class _TestRows:
         if not self._may_have_lost(method):
             return None
         ours = self._utilities(method)
-        controls = {name: self._utilities(name) for name in _CONTROLS}
+        controls = {name: self._utilities(name) for name in CONTROLS}
         people = np.concatenate([seed.people for seed in self._seeds])
         if not all(is_damage(ours - each, people, self._tolerance) for each in controls.values()):
             return None
@@ -114,7 +114,7 @@ class _TestRows:
     def _may_have_lost(self, method: str) -> bool:
         """From the means alone, which spares most studies any reading. They count a forgotten class, so cannot tell."""
         metric = "accuracy_test" if self._accuracy else "utility_test"
-        own, *controls = (fmean(self._metrics[name, metric]) for name in (method, *_CONTROLS))
+        own, *controls = (fmean(self._metrics[name, metric]) for name in (method, *CONTROLS))
         return bool(self._study.split.forget_classes) or own < min(controls) - self._tolerance
 
     @cached_property

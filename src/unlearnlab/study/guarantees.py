@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unlearnlab.audit.judging import CONTROLS
 from unlearnlab.audit.one_run import EPSILON
 from unlearnlab.audit.reason import listed
 from unlearnlab.methods.catalog import steps_of
@@ -23,7 +24,7 @@ from unlearnlab.stages.keys import SplitKey
 from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.study.plan import CellPlan, SeedPlan
-from unlearnlab.study.settings import CONTROLS, Study
+from unlearnlab.study.settings import Study
 
 _CONDITIONS = (
     "A promised ε is a theorem's bound, not a measurement. It takes the data's classes, categories and columns with "

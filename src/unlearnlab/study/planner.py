@@ -10,6 +10,7 @@ from typing import Any
 from unlearnlab._errors import InputError
 from unlearnlab._seeds import derive
 from unlearnlab.audit.attack import CalibratedAttack
+from unlearnlab.audit.judging import CONTROLS
 from unlearnlab.audit.settings import Audit
 from unlearnlab.stages.attack import LOGITS, AttackModel, CheckStoppingAttack, Observed
 from unlearnlab.stages.keys import Key, RankingKey, ShadowKey, SplitKey
@@ -32,7 +33,6 @@ from unlearnlab.study.metric_checks import check_metrics
 from unlearnlab.study.metric_jobs import metric_jobs
 from unlearnlab.study.model_jobs import ModelJob, model_of, questions_of
 from unlearnlab.study.plan import AuditPlan, CellPlan, Data, Plan, SeedModel, SeedPlan
-from unlearnlab.study.settings import CONTROLS
 from unlearnlab.study.sources import Source, source_of
 from unlearnlab.study.tuning_jobs import tuning_of
 from unlearnlab.study.whom import resolved

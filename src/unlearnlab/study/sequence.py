@@ -12,13 +12,13 @@ import scipy
 from unlearnlab.audit.arrays import Floats, Ints
 from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.findings import ALPHA
+from unlearnlab.audit.judging import CONTROLS
 from unlearnlab.audit.utility import row_utilities
 from unlearnlab.stages.keys import SplitKey
 from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
 from unlearnlab.store.summary import Mean
 from unlearnlab.study.plan import CellPlan
-from unlearnlab.study.settings import CONTROLS
 
 Row = dict[str, Any]
 _FITS = {"classifier": "accuracy", "regression": "utility", "external": "score"}

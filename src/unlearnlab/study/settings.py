@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 from unlearnlab._settings import Settings
 from unlearnlab.audit.attack import AuditAttack, Comparison, Design, MembershipAttack, ModelKind, SeedAttack
 from unlearnlab.audit.catalog import ATTACKS, AnyAttack, battery
+from unlearnlab.audit.judging import CONTROLS
 from unlearnlab.audit.loss_mia import LossMia
 from unlearnlab.audit.metric_settings import AnyMetric, Asked
 from unlearnlab.audit.retained import Retained
@@ -34,7 +35,6 @@ from unlearnlab.twin.settings import SUFFIX, TwinData
 MAX_SEEDS = 10_000
 FIRST_TUNING_SEED = 10**9  # evaluation seeds lie below it
 TUNING_GOLDS = 4  # per tuning seed: their mean output is what a trial is compared with
-CONTROLS = ("full", "gold")
 
 Seed = Annotated[int, Field(ge=0, lt=FIRST_TUNING_SEED)]
 

@@ -14,6 +14,7 @@ from unlearnlab.data.split import MAX_NAMED
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.study.settings import Study
 from unlearnlab.study.sources import Source
+from unlearnlab.twin.settings import TwinData
 
 
 def resolved(study: Study, source: Source) -> Study:
@@ -68,7 +69,7 @@ def _why_unknown(strangers: list[str], study: Study, source: Source) -> str:
     known = source.names()
     problem = f"no one in the {'training file' if source.held_out else 'data'} has the id {some(strangers)}"
     data = study.data
-    if data.kind == "twin":
+    if isinstance(data, TwinData):
         return f"{problem}; a twin's people are new ones, named {known[0]} to {known[-1]}"
     if isinstance(data, TableData) and data.identity_pattern and data.person(strangers[0]) in known:
         return f"{problem}; give the part that data.identity_pattern takes"

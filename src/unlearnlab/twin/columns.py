@@ -69,7 +69,7 @@ class Latent:
     @property
     def edges(self) -> Floats:
         """The quantiles at which its steps begin and end."""
-        return np.append(0, self.rows.cumsum()) / self.rows.sum()
+        return np.asarray(np.append(0, self.rows.cumsum()) / self.rows.sum(), np.float64)
 
     @property
     def scores(self) -> Floats:

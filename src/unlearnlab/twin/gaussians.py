@@ -156,7 +156,8 @@ class Gaussians(Stored):
 def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
     """By the symmetric root, which rounding on another machine cannot turn or reflect."""
     values, vectors = np.linalg.eigh(covariance)
-    return rng.standard_normal((count, len(values))) @ (vectors * np.sqrt(values.clip(min=0)) @ vectors.T)
+    root: Floats = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
+    return rng.standard_normal((count, len(values))) @ root
 
 
 def _covariance(spread: Spread, least: Floats) -> Floats:

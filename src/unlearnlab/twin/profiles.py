@@ -45,7 +45,7 @@ class Profiles(Stored):
     def shared_out(self, people: int | None, offset: float = 0.5) -> Ints:
         """How many of so many people have each profile: the table's share of them, to within one person."""
         ends = np.floor(self.people.cumsum() / self.people.sum() * (people or self.people.sum()) + offset)
-        return np.diff(ends, prepend=0).astype(np.int64)
+        return np.asarray(np.diff(ends, prepend=0), np.int64)
 
     def temperatures(self) -> Floats:
         """Each profile's likeliest level, in the mixture of levels that explains the table best. One row has none."""

@@ -42,7 +42,9 @@ def shrunk(found: Moments, analysis: Analysis, scores: Floats, varies: Mask, bin
         return np.asarray((sizes.sum() + sizes @ (sizes - 1) * np.outer(alike, alike)) / sizes.sum() ** 2, np.float64)
 
     everywhere = np.ones_like(varies)
-    total = of_spread(found.total, found.total, clustered(layout.sizes * 1.0, person), everywhere, everywhere)
+    total = of_spread(
+        found.total, found.total, clustered(layout.sizes.astype(np.float64), person), everywhere, everywhere
+    )
     apart = Spread(found.total.logs, 0 * total.correlations)
     total = apart + _tempered(replace(total, logs=0 * total.logs), found.total - apart, apart)
     classes = []
