@@ -6,11 +6,14 @@ import zipfile
 from contextlib import closing
 from datetime import date
 from pathlib import Path
+from unittest.mock import Mock
 
+import pyarrow.parquet as pq
 import pytest
 
 from unlearnlab import ErasureService, InputError
 from unlearnlab.cli import main
+from unlearnlab.erasure.ledger import Ledger
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.tracking import opened
 
@@ -107,7 +110,7 @@ def test_a_move_to_another_mlflow_keeps_the_model_and_empties_the_old(direct, ho
     with pytest.raises(InputError, match="is still in"):  # a trial of a backup, with the real MLflow's address set
         ErasureService.restore(backup, ledger="newest", home="trial")
     assert serves(service)
-    shutil.rmtree(home)
+    shutil.rmtree(home / "services")
     assert ErasureService.restore(backup, ledger=ledger, home=home)["unconfirmed"]  # MLflow shows that it is stale
 
 
@@ -119,6 +122,19 @@ def test_a_restore_in_place_keeps_the_rows_that_were_added(direct, write_people)
     ledger = service._vault.path / "ledger.sqlite"
     assert ErasureService.restore("backup.zip", ledger=ledger, home=service._home.path)["additions_lost"] == 0
     assert service.request(["070"])[0]["rows"] == 8 and service.verify() == []
+
+
+def test_someone_who_is_not_found_has_no_row_left_by_a_killed_add(direct, write_people, monkeypatch):
+    def tables():
+        return [pq.read_table(path)["identity"].to_pylist() for path in service._home.path.rglob("rows.parquet")]
+
+    service = direct()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Ledger, "append", Mock(side_effect=KeyboardInterrupt))
+        service.add(write_people(Path("more.csv"), [70]))
+    assert any("070" in each for each in tables())
+    assert service.request(["070"])[0]["state"] == "not_found"
+    assert not any("070" in each for each in tables()) and service.verify() == []
 
 
 def test_a_wrong_ledger_or_backup_is_refused_and_nothing_is_written(theirs):

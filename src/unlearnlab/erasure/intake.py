@@ -41,6 +41,8 @@ def request(
         asked = set(tickets)
         if state.holds_model:
             sizes = _sizes(vault, state, index, people, asked)
+            if not all(person in sizes or person in asked for person in people.values()):
+                vault.drop_other_rows(state.data)  # or someone could be `not_found`, and yet have a row on the disk
         else:
             _check_single(people)
         due = str(received + timedelta(days=state.settings["deadline_days"]))

@@ -7,14 +7,14 @@ import re
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from unlearnlab._errors import InputError
 from unlearnlab._files import drafted, make_folder, remove_folder, sync, write_whole
@@ -169,6 +169,14 @@ class Vault:
                 remove_folder(folder)
         make_folder(self.path / "objects", durable=True)
         sync(self.path / "objects")  # so that a power cut brings back nothing that the ledger calls purged
+
+    def drop_other_rows(self, digest: str) -> None:
+        """Delete the rows that a killed command left beside these, unless another command is at work on them."""
+        with suppress(Timeout), self.lock().acquire(timeout=0):
+            for folder in set(self.path.glob("objects/*/")) - {self.folder(digest), self.scratch}:
+                if folder.is_dir() and all(each.name.startswith("rows.parquet") for each in folder.iterdir()):
+                    remove_folder(folder)
+                    sync(folder.parent)
 
     @cached_property
     def _key(self) -> bytes:
