@@ -29,7 +29,7 @@ log_refusals_plainly()
 
 @flow(name="erasure", flow_run_name="{name}: {command}", persist_result=False)
 def release(name: str, command: str, home: Path, announce: bool = False) -> list[Event]:
-    """`command` is init, process or retrain. Returns the ledger's events during this run's turn.
+    """`command` is init, process or retrain. Returns this turn's `released` and `held` events.
 
     `announce` says that the server stays up, and so can act on an event.
     """
@@ -143,7 +143,7 @@ def _release(home: Home, name: str, command: str, announce: bool) -> list[Event]
             show_requests(vault, turn.state, moved)
         if announce:
             send_alerts(vault, turn.state)
-    return turn.events
+    return [each for each in turn.events if each.kind in ("released", "held")]  # Prefect walks through all of a result
 
 
 def _for_each(service: str, work: Callable[[Home, Vault], list[str]]) -> None:

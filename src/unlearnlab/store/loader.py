@@ -7,12 +7,12 @@ public switch for either, so two of its functions are wrapped, and act as before
 import io
 import json
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from mlflow import pyfunc
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from mlflow.types import DataType
@@ -20,8 +20,9 @@ from mlflow.types import DataType
 NAME = "unlearnlab_loader"  # of the copy
 SOURCE = "unlearnlab.zip"
 
-_validate = pyfunc._validate_prediction_input
-_invocations = scoring_server.invocations
+_pyfunc: Any = import_module("mlflow.pyfunc")  # as an attribute of mlflow, it may be a lazy stand-in
+_validate = _pyfunc._validate_prediction_input
+_invocations: Any = scoring_server.invocations
 
 
 def _load_pyfunc(path: str) -> Any:
@@ -71,5 +72,5 @@ def _as_json(csv: bytes | str, signature: Any) -> str:
 
 
 if __name__ == NAME:
-    pyfunc._validate_prediction_input = _validate_others
+    _pyfunc._validate_prediction_input = _validate_others
     scoring_server.invocations = _invocations_without_casts
