@@ -149,7 +149,9 @@ def submit(page):
     with page.expect_response("**/create_flow_run") as reply:
         page.get_by_role("button", name="Submit").click()
     assert reply.value.ok, reply.value.text()
-    return reply.value.json()["id"]
+    run = reply.value.json()["id"]
+    page.goto("about:blank")  # or the deployment's page would keep both the browser and the server busy
+    return run
 
 
 @pytest.fixture(scope="module")

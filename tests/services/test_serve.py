@@ -218,7 +218,7 @@ def test_submit_waits_for_a_busy_database_and_my_table_is_the_one_that_is_read(s
     with another_writer(served.home / "prefect" / "prefect.db"):
         run = kit.submit(page)
         assert [served.api.post(path, json={"state": LATER}).status_code for _ in range(10)] == [201] * 10
-    assert re.search("whom.*did you mean 'who'", served.api.refusal(run))
+    assert "the table has no column 'whom'. Did you mean 'who'?" in served.api.refusal(run)
 
 
 def test_a_parameter_of_the_wrong_type_is_refused_with_no_traceback(served):
