@@ -218,7 +218,8 @@ def test_mlflow_loses_the_study_with_its_files_and_takes_it_again(home, capsys):
     assert not list(home.path.glob(f"mlflow/artifacts/{first}"))
     assert len(list(home.path.glob("mlflow/**/index.html"))) == 1
     _, again = mirror(home, stored, page)
-    assert again != first and {each.path for each in client.list_artifacts(again)} == {"index.html", "study.json"}
+    assert again != first
+    assert {each.path for each in client.list_artifacts(again)} == {"index.html", "study.json", "tables"}
     assert main(["remove", "plain"]) == 0
     client.restore_run(theirs)
     left = client.search_runs([client.get_experiment_by_name("plain").experiment_id])

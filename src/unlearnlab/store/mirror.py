@@ -47,17 +47,17 @@ def mirror(home: Home, record: Record, report: Path, drawn: Callable[[], object]
             for run in earlier:  # left by a process that died while it logged or removed them
                 client.delete_run(run.info.run_id)
             parent = _log_runs(client, experiment, record)
-        run = str(parent.info.run_id)
+        parent_id = str(parent.info.run_id)
         files = files_of(home, parent.info.artifact_uri)
         if _WHOLE not in parent.data.tags or report.name not in [each.path for each in files.list_artifacts()]:
             drawn()
             _log_files(files, record, report)
             _describe(client, parent, record, report.parent)
-            client.set_experiment_tag(experiment, *mlflow_pages.saved_view(record, run, same))
-            client.set_tag(run, _WHOLE, "all")
+            client.set_experiment_tag(experiment, *mlflow_pages.saved_view(record, parent_id, same))
+            client.set_tag(parent_id, _WHOLE, "all")
         if parent.info.status != "FINISHED":
-            client.set_terminated(run)
-    return experiment, run
+            client.set_terminated(parent_id)
+    return experiment, parent_id
 
 
 def _log_files(files: Any, record: Record, report: Path) -> None:
