@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from unlearnlab import ErasureService
+from unlearnlab import ErasureService, check_receipt
 from unlearnlab.store.home import Home
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -37,6 +37,7 @@ def test_a_service_serves_its_old_model_and_goes_on(folder, answers, name, outco
     issued = json.loads(old_receipt.read_text())
     again = service.receipt("3")
     assert issued.keys() <= again.keys()
+    assert check_receipt(again["files"][0], service.public_key())["state"] == outcome
     assert all(again[key] == issued[key] for key in ("person", "state", "evidence", "history", "production"))
 
     assert [row["new"] for row in service.request(["3", "4"])] == [False, False]  # the pseudonyms still match

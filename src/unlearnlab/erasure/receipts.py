@@ -39,7 +39,8 @@ _WITH_NO_MODEL = {
     ),
     "erased": (
         "The operator recorded a model whose training ids, as they gave them, do not include this person, and stated "
-        "that every earlier model is retired. The service saw neither the models nor the data."
+        "that every model that was not checked against this request is retired. The service saw neither the models "
+        "nor the data."
     ),
 }
 _SCRUBBED = {
@@ -67,6 +68,7 @@ def receipt(vault: Vault, state: State, ticket: Ticket, head: Event) -> dict[str
     erasure = next((each for each in ticket.history if each["outcome"] == "erased"), None)
     erased = erasure["number"] if erasure else len(state.releases) + 1
     backups = [time for time in state.backups if not erasure or time <= erasure["time"]]
+    ever_held = ticket.rows or state.refreshed  # someone may have left the source, and the service, before they asked
     production = (
         {key: state.production[key] for key in ("version", "model", "data", "accuracy")} if state.releases else None
     )
@@ -85,8 +87,8 @@ def receipt(vault: Vault, state: State, ticket: Ticket, head: Event) -> dict[str
             if ticket.request in form["requests"]
         ],
         "rechecks": max(0, erased - first - 1) if first and state.holds_model else 0,
-        "exports_of_earlier_models": sum(number < erased for number in state.exports) if ticket.rows else 0,
-        "backups_before_erasure": len(backups) if ticket.rows else 0,
+        "exports_of_earlier_models": sum(number < erased for number in state.exports) if ever_held else 0,
+        "backups_before_erasure": len(backups) if ever_held else 0,
         "production": production,
         "not_claimed": _not_claimed(state),
         "ledger": {"event": head.number, "time": head.time, "hash": head.hash},
