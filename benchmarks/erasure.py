@@ -103,6 +103,7 @@ def batches(table):
         first, *later = service.releases()
         accuracies = [each["accuracy"] for each in later]
         print(Counter((row["state"], row["evidence"]) for row in service.status()))
+        print("held:", {row["reason"] for row in service.status()} - {None} or "none")
         print(f"accuracy {first['accuracy']:.3f}, then {min(accuracies):.3f} to {max(accuracies):.3f}, ", end="")
         print(f"ending at {accuracies[-1]:.3f}")
         print(

@@ -49,10 +49,10 @@ def audit(options: Namespace) -> int:
     else:
         print("{method}: {verdict}, with {models} model(s) and {stand_ins:,} stand-ins.".format(**found))
         print(f"That is, {_VERDICTS[found['verdict']]}.")
-        if found["attack"] and found["remaining"] is not None:
-            print(
-                f"The strongest attack was {found['attack']}. Up to {found['remaining']:.0%} of the leak may be left."
-            )
+        if found["attack"]:
+            print(f"The strongest attack was {found['attack']}.")
+        if found["remaining"] is not None and found["remaining"] < 1:  # a higher bound says nothing
+            print(f"Up to {found['remaining']:.0%} of the leak may be left.")
         if found["verdict"] == "inconclusive":
             print("More --models or --stand-ins may settle it, unless the model gives no one away to begin with.")
         print("Where the audit differs from a release:", *found["differences"], sep="\n- ")
