@@ -122,7 +122,7 @@ def _opened(vault: Vault, model: Served) -> Iterator[tuple[AnyModel, Path]]:
 def _written(rows: pa.Table, state: State, external: bool, folder: Path) -> dict[str, Any]:
     """The `data` of a study that reads these rows as they are."""
     if "image" in rows.column_names:
-        texts = {name: np.array(rows[name].to_pylist()) for name in ("label", "person")}
+        texts: dict[str, Any] = {name: np.array(rows[name].to_pylist()) for name in ("label", "person")}
         np.savez(path := folder / "rows.npz", images=images_of(rows).transpose(0, 2, 3, 1), **texts)
         return {"kind": "images", "path": path, "identity": "person"}
     source = state.created["source"]

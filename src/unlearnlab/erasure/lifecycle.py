@@ -135,6 +135,7 @@ class _Release:
             "notes": self._notes,
             "seconds": round(time.perf_counter() - start, 2),
             "outcomes": outcomes,
+            **({"left": self._left} if exact and self._left else {}),
             **({"audit": audit} if audit else {}),
             **({"measure": "utility"} if isinstance(model, OwnModel) else {}),
         }
@@ -237,7 +238,10 @@ class _Release:
             self._attacks = Attacks.trained(self._old, rows, pool, self._policy.attacks, self._seed)
         old = self._old
         model = self._by_own_code(old) if isinstance(old, OwnModel) else self._by_suppressor(old, rows, self._attacks)
-        for person in self._taken:
+        with_rows = people_in(self._theirs)
+        for person in self._taken - with_rows:  # they asked while an exact release was deleting what left the source
+            self._steps[person] = ["The service no longer held a row of theirs, so no method ran for them."]
+        for person in self._taken & with_rows:
             self._steps.setdefault(person, ["Their rows were held out of training, so no method ran for them."])
             self._steps[person].append("Their rows were quarantined.")
         return model

@@ -48,7 +48,10 @@ class Policy(Settings):
     attacks: int = Field(3, ge=1, le=100, description="Shadow models that calibrate a release's evidence.")
     deadline_days: int = Field(30, ge=0, le=36_500, description="From receiving a request to its due date.")
     warn_days: int = Field(7, ge=0, le=36_500, description="An open request is announced so long before it is due.")
-    after_release: list[str] = Field([], description="A command and its arguments, run after each release. No shell.")
+    after_release: list[str] = Field(
+        [],
+        description="A command and its arguments, run after each release. No shell. The ledger keeps it.",
+    )
     require_audit: bool = Field(
         False, description="Hold an approximate release unless `erasure audit` found no leak in its method."
     )

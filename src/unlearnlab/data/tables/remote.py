@@ -6,11 +6,12 @@ A password never stands in these settings, which get stored. It comes from the e
 import os
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +22,7 @@ from unlearnlab.data.tables.parquet import MAX_CELLS
 from unlearnlab.data.tables.settings import TableData
 
 if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
     from sqlalchemy import URL
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -28,6 +30,7 @@ _SECRET = re.compile(r"pass|pwd|secret|token|credential|odbc_connect|(private|ap
 _STAND_IN = "0000"  # for a variable, while an address is checked. It is digits, since it may stand for the port.
 _EXAMPLE = "postgresql://reader:${DB_PASSWORD}@host/clinic"
 _ROWS_AT_A_TIME = 10_000
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__")  # the last stands for a missing value
 
 
 class RemoteTable(TableData):
@@ -62,17 +65,12 @@ class S3Table(RemoteTable):
         return path
 
     def _table(self) -> pa.Table:
-        import pyarrow.dataset
         import pyarrow.fs
 
         place = self.path.removeprefix("s3://").rstrip("/")
         try:
             bucket, _ = pyarrow.fs.FileSystem.from_uri(f"s3://{place.partition('/')[0]}")
-            found = pyarrow.dataset.dataset(place, filesystem=bucket, partitioning="hive")
-            if found.files:
-                _check_cells("data.path", found.count_rows() * len(found.schema))
-                return found.to_table()
-            cause = "it holds no file"
+            return parquet_under(bucket, place)
         except FileNotFoundError:
             cause = "there is nothing there"
         except (OSError, pa.ArrowException) as error:
@@ -152,6 +150,31 @@ class SqlTable(RemoteTable):
                 "@ in a password as %40"
             )
         return url
+
+
+def parquet_under(system: "FileSystem", place: str) -> pa.Table:
+    """A file, or all of a folder's. Left to itself, Arrow takes the first file's types, and reads 007 as 7."""
+    import pyarrow.dataset
+
+    if not (found := pyarrow.dataset.dataset(place, filesystem=system)).files:
+        raise FileNotFoundError(place)
+    try:
+        stored = pa.unify_schemas(
+            [each.physical_schema for each in found.get_fragments()], promote_options="permissive"
+        )
+    except pa.ArrowTypeError as error:
+        raise InputError(f"data.path: its files differ in a column's type ({error}); save it alike in all") from None
+    numbers: dict[str, bool] = defaultdict(lambda: True)  # for each name in folders such as year=2008
+    for file in found.files:
+        for name, value in re.findall(r"([^/=]+)=([^/]*)/", file.removeprefix(place)):
+            numbers[unquote(name)] &= bool(_PLAIN_NUMBER.fullmatch(value))
+    keys = [
+        pa.field(name, pa.int64() if numbers[name] else pa.string()) for name in numbers if name not in stored.names
+    ]
+    folders = pyarrow.dataset.partitioning(pa.schema(keys), flavor="hive") if keys else None
+    found = pyarrow.dataset.dataset(place, pa.schema([*stored, *keys]), filesystem=system, partitioning=folders)
+    _check_cells("data.path", found.count_rows() * len(found.schema))
+    return found.to_table()
 
 
 def _parsed(text: str) -> "URL | None":
