@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unlearnlab import ErasureService  # before Prefect, whose telemetry it turns off
+from unlearnlab import ErasureService, InputError  # before Prefect, whose telemetry it turns off
 
 # isort: split
 from prefect import flow, task
@@ -32,11 +32,15 @@ def train_and_record(service: str, table: Path, folder: Path) -> Path:
     weights = np.linalg.lstsq(inputs.to_numpy(float), rows["churned"].to_numpy(float))[0]
     content = json.dumps(dict(zip(inputs, weights, strict=True))).encode()
 
-    # The model is recorded before it is saved, so one that is refused is never anywhere.
     model = folder.resolve() / f"{uuid.uuid4().hex}.json"
-    erasure.record_release(address=str(model), digest=hashlib.sha256(content).hexdigest(), trained_on=rows["customer"])
     folder.mkdir(parents=True, exist_ok=True)
     model.write_bytes(content)
+    try:
+        digest = hashlib.sha256(content).hexdigest()
+        erasure.record_release(address=str(model), digest=digest, trained_on=rows["customer"])
+    except InputError:  # a model that is refused must not be kept
+        model.unlink()
+        raise
     return model
 
 
@@ -44,6 +48,8 @@ def train_and_record(service: str, table: Path, folder: Path) -> Path:
 def retire(service: str, earlier: list[str]) -> None:
     """Only now do the requests become `erased`. A real job would first point its server at the new model."""
     for address in earlier:
+        if not Path(address).is_absolute():  # retiring it would state a deletion that did not happen
+            raise ValueError(f"this flow deletes only local files; delete {address}, and run `erasure retire`")
         Path(address).unlink(missing_ok=True)
     ErasureService(service).retire(earlier)
 

@@ -204,9 +204,10 @@ class OwnModel(Sequence):
         assert (problems := self.service.verify()) == [], problems
 
     def version(self):
-        """The version that has the alias, read from MLflow's own table."""
+        """The run of the version that has the alias, from MLflow's own tables. Numbers begin anew in a new MLflow."""
+        query = "select max(run_id) from registered_model_aliases join model_versions using (name, version)"
         with closing(sqlite3.connect(self.home / "mlflow" / "mlflow.db")) as database:
-            return database.execute("select max(version) from registered_model_aliases").fetchone()[0]
+            return database.execute(query).fetchone()[0]
 
     def is_interrupted(self):
         """Some commands refuse until the release is finished, and `status` must then say so."""

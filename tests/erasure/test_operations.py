@@ -15,6 +15,7 @@ from unlearnlab import ErasureService, InputError
 from unlearnlab.cli import main
 from unlearnlab.erasure.ledger import Ledger
 from unlearnlab.erasure.vault import Vault
+from unlearnlab.store.registry import Registry
 from unlearnlab.store.tracking import opened
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -58,6 +59,7 @@ def test_a_restore_purges_everyone_whom_the_newest_ledger_names(direct, elsewher
         [zipfile.ZipFile("backup.zip").read(n) for n in zipfile.ZipFile("backup.zip").namelist()]
     )
 
+    first = ErasureService.restore("backup.zip", home=elsewhere)  # before the ledger turned up
     put = Vault.put
     written = []
     monkeypatch.setattr(Vault, "put", lambda vault, files: (written.extend(files.values()), put(vault, files))[1])
@@ -68,6 +70,7 @@ def test_a_restore_purges_everyone_whom_the_newest_ledger_names(direct, elsewher
     restored = ErasureService("Pets", home=elsewhere)
     assert states(restored) == ["erased"] * 2 and serves(restored) and restored.verify([copy]) == []
     assert restored.public_key() == service.public_key()
+    assert result["left_behind"] == first["left_behind"] == service._home.mlflow_address
     assert result["left_behind"] in " ".join(restored.receipt("002")["not_claimed"])
     assert restored.add("people.csv")["left_out"] == 16
 
@@ -88,6 +91,7 @@ def test_without_the_newest_ledger_nothing_is_served_until_it_is_confirmed(direc
     assert not serves(service) and service.verify() and "nothing is served" in service.notices()[0]
     assert [each["requests"] for each in service.confirm()["releases"]] == [1]  # the first that serves is without them
     assert states(service) == ["erased"] and serves(service) and service.verify() == []
+    assert service.receipt("001")["backups_before_erasure"] == 1
 
 
 def test_a_move_to_another_mlflow_keeps_the_model_and_empties_the_old(direct, home, elsewhere, monkeypatch):
@@ -135,6 +139,19 @@ def test_someone_who_is_not_found_has_no_row_left_by_a_killed_add(direct, write_
     assert any("070" in each for each in tables())
     assert service.request(["070"])[0]["state"] == "not_found"
     assert not any("070" in each for each in tables()) and service.verify() == []
+
+
+def test_someone_who_left_the_source_is_pending_while_their_model_still_serves(direct, write_people, monkeypatch):
+    service = direct()
+    write_people(Path("people.csv"), range(59))
+    service.refresh()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="down"):
+        patch.setattr(Registry, "publish", Mock(side_effect=OSError("down")))
+        service.retrain()
+    assert service.request(["059"])[0]["state"] == "pending"
+    assert service.process()["held"] is None and states(service) == ["erased"]
+    assert service.request(["nobody"])[0]["state"] == "not_found"
+    assert service.receipt("059")["state"] == "erased"
 
 
 def test_a_wrong_ledger_or_backup_is_refused_and_nothing_is_written(theirs):
@@ -194,7 +211,9 @@ def test_no_request_of_either_ledger_is_lost(theirs):
     assert list(asked(theirs)) == ["1", "2", "3"] and theirs.verify() == []
 
     (theirs._vault.path / "ledger.sqlite").write_text("no database")
-    ErasureService.restore("backup.zip", ledger="found later", home="theirs")
+    for _ in range(2):  # what it held is unknown, however often the same ledger is given
+        assert ErasureService.restore("backup.zip", ledger="found later", home="theirs")["unconfirmed"]
+    theirs.confirm()
     assert states(theirs) == ["pending"] and theirs.verify() == []
 
 

@@ -109,8 +109,10 @@ def test_ids_that_would_be_misread_are_refused(theirs, tmp_path):
         with pytest.raises(InputError, match=r"^trained_on: ") as refusal:
             record(theirs, "one", ids)
         assert "who asked" not in str(refusal.value)
-    with pytest.raises(InputError, match="looks like a list"):
-        theirs.request(["20, 21"])
+    for ids in (["20, 21"], ["ann@x.org, bob@x.org"], frame[["customer"]], b"12", [b"12"], [12345678901234567.0]):
+        with pytest.raises(InputError, match=r"^ids: |looks like a list"):
+            theirs.request(ids)
+    assert len(theirs.status()) == 1
     assert theirs.request(["Lee, Ann"])[0]["state"] == "pending"
 
 
@@ -180,7 +182,10 @@ def test_the_example_flow_tries_again_when_someone_asks_meanwhile(tmp_path, pref
     service = ErasureService.init(EXAMPLES / "pipeline.yaml")
     fit = np.linalg.lstsq
     with connected(service._home):
-        train = runpy.run_path(str(EXAMPLES / "pipeline_flow.py"))["train"]
+        example = runpy.run_path(str(EXAMPLES / "pipeline_flow.py"))
+        with pytest.raises(ValueError, match="deletes only local files"):
+            example["retire"].fn("churn", ["s3://models/41"])
+        train = example["train"]
         first = train(tmp_path / "rows.csv", tmp_path / "models")
         service.request(["001"])
         monkeypatch.setattr(np.linalg, "lstsq", lambda *given: (service.request(["002"]), fit(*given))[1])

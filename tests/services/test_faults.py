@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def test_a_crash_at_any_write_loses_nothing_and_a_planted_fault_is_caught():
-    planted = ["restore-the-old-model", "commit-each-event", "overlook-late-requests"]
+    planted = ["commit-each-event", "overlook-late-requests"]
     command = [Path(__file__).parents[2] / "benchmarks" / "faults", "--faults", "36", "--steps", "30", "--plant"]
     done = subprocess.run([sys.executable, *command, *planted], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -10,7 +10,7 @@ from typing import Any
 
 from unlearnlab._errors import InputError
 from unlearnlab._files import put_in_place, write_whole
-from unlearnlab.data.tables.id_lists import ids_in
+from unlearnlab.data.tables.id_lists import id_text, id_values, ids_in
 from unlearnlab.erasure import backups, hook, intake, pipeline, receipts
 from unlearnlab.erasure.pipeline_settings import PipelineService
 from unlearnlab.erasure.standing import Standing, shown, summary
@@ -57,7 +57,7 @@ class ErasureService:
     def request(
         self, ids: Iterable[str | int] = (), *, file: _Path | None = None, received: date | None = None
     ) -> list[_Row]:
-        given = [ids] if isinstance(ids, str) else list(map(str, ids))
+        given = [ids] if isinstance(ids, str) else [id_text(each, "ids") for each in id_values(ids, "ids")]
         if file:
             column = intake.ready(self._vault).created["source"].get("identity") or "identity"
             given += ids_in(Path(file), column, partial(intake.is_known, self._vault), most=intake.MAX_IDS)

@@ -22,6 +22,7 @@ class Summary:
     moved: dict[str, Any] | None = None
     requests: int = 0
     releases: int = 0
+    leaving: bool = False  # an unfinished release has dropped rows that left the source, and the old model knows them
     era: str = ""  # the ledger's head at the last replay; a ticket's note from any other is void
     length: int = 0  # the events that this follows from, and the hash of the last
     head: str = ""
@@ -68,6 +69,8 @@ class Index:
                 return False
             self.summary.requests += event.kind == "requested"
             self.summary.data = event.body.get("data") or self.summary.data
+            if event.kind == "prepared":
+                self.summary.leaving = bool(event.body.get("left"))
             if event.kind == "updated":
                 self.summary.settings = event.body["policy"]
         return True
@@ -76,6 +79,7 @@ class Index:
         state = State.of(self._ledger.after(0))
         era = self._ledger.head
         counts = len(state.tickets), len(state.releases)
-        self.summary = Summary(state.created, state.settings, state.data, state.moved, *counts, era)
+        leaving = bool(state.prepared and state.prepared.get("left"))
+        self.summary = Summary(state.created, state.settings, state.data, state.moved, *counts, leaving, era)
         changed = (each for each in state.tickets.values() if each.history)
         self._ledger.keep_notes(((each.request, [each.state, each.evidence, each.reason]) for each in changed), era)

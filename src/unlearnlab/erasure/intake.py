@@ -44,11 +44,13 @@ def request(
             if not all(person in sizes or person in asked for person in people.values()):
                 vault.drop_other_rows(state.data)  # or someone could be `not_found`, and yet have a row on the disk
         else:
+            sizes = Counter()
             _check_single(people)
         due = str(received + timedelta(days=state.settings["deadline_days"]))
+        absent = 0 if state.holds_model and not index.summary.leaving else None  # 0 says that no model knows them
         for person in people.values():
             if person not in tickets:
-                tickets[person] = index.add(person, str(received), due, sizes[person] if state.holds_model else None)
+                tickets[person] = index.add(person, str(received), due, sizes.get(person, absent))
         if form:
             ledger.append("typed", run=form, requests=[tickets[person].request for person in people.values()])
         index.save()
@@ -88,7 +90,7 @@ def _check_single(identities: Iterable[str]) -> None:
     """With no data to match, only its look tells a list of ids from one id such as `Lee, Ann`."""
     for place, identity in enumerate(identities, start=1):
         parts = re.split(r"[,;\t\r\n]", identity)
-        if len(parts) > 1 and ("\n" in identity or all(re.search(r"\d|^\s*$", part) for part in parts)):
+        if len(parts) > 1 and ("\n" in identity or all(re.search(r"[\d@]|^\s*$", part) for part in parts)):
             raise InputError(f"id {place} looks like a list of ids; give each id by itself")
 
 

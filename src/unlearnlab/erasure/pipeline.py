@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.tables.cells import fold
-from unlearnlab.data.tables.id_lists import id_text, ids_in
+from unlearnlab.data.tables.id_lists import id_text, id_values, ids_in
 from unlearnlab.erasure import intake
 from unlearnlab.erasure.index import Index
 from unlearnlab.erasure.ledger import FORMAT, Ledger
@@ -211,20 +211,14 @@ def _digest(digest: object) -> str:
 
 def _people(vault: Vault, ids: Ids, key: str) -> dict[Any, str]:
     """Each distinct id, and its pseudonym. Misread ids would match no one, so whatever looks so is refused."""
-    values: Any = ids
+    values: Any
     if isinstance(ids, os.PathLike):
         column = intake.ready(vault).created["source"].get("identity") or "identity"
         values = ids_in(Path(ids), column, partial(intake.is_known, vault), key)
         if any(_is_a_row(each, column) for each in values[:10]):
             raise InputError(f"{key}: {ids} is no table that can be read here; give CSV, Parquet or one id to a line")
-    elif (
-        isinstance(ids, str | bytes | Mapping) or len(getattr(ids, "shape", [0])) != 1 or not isinstance(ids, Iterable)
-    ):
-        raise InputError(f"{key}: give a list or one column of ids, or a file's pathlib.Path")
-    elif hasattr(ids, "to_numpy") and "float" in str(getattr(ids, "dtype", getattr(ids, "type", ""))):
-        values = ids.to_numpy()  # whose values keep their precision, by which a rounded id is known
-    elif hasattr(ids, "to_pylist"):
-        values = ids.to_pylist()
+    else:
+        values = id_values(ids, key)
     texts = {value: id_text(value, key) for value in values}
     if not all(map(str.strip, texts.values())):
         raise InputError(f"{key}: an id is empty, and a row with no id could be anyone's; leave such rows out")

@@ -80,7 +80,11 @@ def restore(vault: Vault, backup: Backup, given: list[Row], trusted: bool, place
         strays = [name for name, digest in stored.items() if digest != state.receipts.get(name)]
         begun = len(state.releases) + bool(state.prepared or state.restoring)
         stale = history.longer or place.release > begun or any(_is_later(name, history) for name in strays)
+        stale |= not here and any(vault.path.glob(f"{SET_ASIDE}/ledger-*"))  # no one knows what that one held
+        if history.rows is here and state.unconfirmed and (last := state.latest("restored")):
+            stale |= last.body["stale"]  # the same ledger again settles nothing
         body |= {
+            "stale": stale,
             "unconfirmed": stale or not trusted,
             "known_until": state.known_until if state.unconfirmed else history.rows[-1][1],
             "lost_receipts": sorted(state.receipts.keys() - (stored.keys() - set(strays)) - state.lost_receipts),
@@ -207,7 +211,7 @@ def _rows_and_model(vault: Vault, backup: Backup, state: State) -> dict[str, Any
 
 
 def _again(release: dict[str, Any], data: str) -> dict[str, Any]:
-    own = ("time", "number", "version", "served", "purged_versions")
+    own = ("time", "number", "version", "served", "purged_versions", "left")
     return {key: value for key, value in release.items() if key not in own} | {
         "command": "restore",
         "method": "restore",
@@ -223,6 +227,7 @@ def _again(release: dict[str, Any], data: str) -> dict[str, Any]:
 def _left_behind(state: State, place: Place, was_here: bool) -> str | None:
     """The address of an MLflow that still has this service's models, and that it will no longer use."""
     address, first_home = state.registry
-    travelled = was_here and place.has_own_mlflow and address == f"sqlite:///{first_home}/mlflow/mlflow.db"
+    has_them = was_here and place.release > 0  # an earlier attempt at this restore makes a folder, but no release
+    travelled = has_them and place.has_own_mlflow and address == f"sqlite:///{first_home}/mlflow/mlflow.db"
     stays = address == place.address or travelled
     return None if stays or not state.holds_model or (state.moved and state.moved.get("vacated")) else address

@@ -49,6 +49,7 @@ class State:
     settings: dict[str, Any] = field(default_factory=dict)  # those of `Policy`
     data: str = ""  # the digest of the rows now held
     batch: int = 0  # how many times data was added
+    refreshed: bool = False  # whether the source was ever read again, so that people may have left unasked
     tickets: dict[str, Ticket] = field(default_factory=dict)  # by request
     releases: list[dict[str, Any]] = field(default_factory=list)
     prepared: dict[str, Any] | None = None  # a release that is decided, and not yet finished
@@ -170,6 +171,7 @@ class State:
                 self.settings = body["policy"]
             case "added":
                 self.batch += 1
+                self.refreshed |= bool(body.get("refreshed"))
             case "held":
                 for ticket in filter(None, map(self.tickets.get, body["requests"])):
                     ticket.state = "held" if ticket.state == "pending" else ticket.state
@@ -242,6 +244,8 @@ class State:
         self.moved = None
         self.restoring = body["start"]
         self.unconfirmed = body["unconfirmed"]
+        if self.unconfirmed and not self.backups:  # a backup's own ledger ends before that backup's event
+            self.backups.append(time)
         self.known_until = body["known_until"]
         self.created = self.created | {"registry": body["registry"]}
         self.home = body["home"]

@@ -3,11 +3,12 @@
 import csv
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -54,6 +55,18 @@ def ids_in(
     if rounded := next((each for each in ids if re.fullmatch(ROUNDED, each.strip())), None):
         raise InputError(f"{key}: a spreadsheet has rounded the id {rounded!r} in {path}; save the ids as text")
     return ids
+
+
+def id_values(ids: Any, key: str) -> Iterable[object]:
+    """The values of a list or a column. Going through a table would give its columns' names, so that is refused."""
+    if isinstance(ids, str | bytes | Mapping) or len(getattr(ids, "shape", [0])) != 1 or not isinstance(ids, Iterable):
+        raise InputError(f"{key}: give a list or one column of ids, and not a whole table or a file's name as text")
+    column: Any = ids
+    if hasattr(ids, "to_numpy") and "float" in str(getattr(ids, "dtype", getattr(ids, "type", ""))):
+        column = column.to_numpy()  # whose values keep their precision, by which a rounded id is known
+    elif hasattr(ids, "to_pylist"):
+        column = column.to_pylist()
+    return iter(column)
 
 
 def id_text(value: object, key: str) -> str:
