@@ -5,13 +5,17 @@ import traceback
 from contextlib import closing
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy
 
 from unlearnlab import InputError
 from unlearnlab.data.tables.loading import load_table
-from unlearnlab.data.tables.remote import SqlTable
+from unlearnlab.data.tables.remote import SqlTable, parquet_under
 from unlearnlab.erasure.settings import Service
+from unlearnlab.store.registry import Registry
 from unlearnlab.study.errors import validated
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -91,6 +95,39 @@ def test_a_row_that_comes_back_is_kept_and_a_held_out_file_stays(direct, setting
     with pytest.raises(InputError, match="x0"):
         service.refresh()
     assert len(held(service)) == 560 and "left" not in set(held(service)["origin"])
+
+
+def test_someone_who_left_the_source_is_not_called_unknown_while_a_model_knows_them(
+    direct, write_people, tmp_path, monkeypatch
+):
+    def unreachable(*given):
+        raise OSError("MLflow is down")
+
+    service = direct()
+    service.backup(tmp_path / "backup.zip")
+    write_people(tmp_path / "people.csv", range(58))
+    service.refresh()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="is down"):
+        patch.setattr(Registry, "publish", unreachable)
+        service.retrain()
+    assert service.request(["058"])[0]["state"] == "pending"  # the old model still serves
+    service.process()
+    assert service.receipt("058")["state"] == "erased"
+    assert service.request(["059"])[0]["state"] == "not_found"
+    assert service.receipt("059")["backups_before_erasure"] == 1
+
+
+def test_a_folder_of_parquet_keeps_its_ids_as_they_are_spelt(tmp_path):
+    def read(**files):
+        for name, columns in files.items():
+            (path := tmp_path / name / "part.parquet").parent.mkdir(parents=True, exist_ok=True)
+            pq.write_table(pa.table(columns), path)
+        return parquet_under(pyarrow.fs.LocalFileSystem(), str(tmp_path)).to_pydict()
+
+    files = {"year=2008/who=007": {"fee": [1], "town": [None]}, "year=2009/who=12": {"fee": [1.5], "town": ["x"]}}
+    assert read(**files) == {"fee": [1, 1.5], "town": [None, "x"], "year": [2008, 2009], "who": ["007", "12"]}
+    with pytest.raises(InputError, match=r"differ in a column's type .*fee"):
+        read(**{"year=2010/who=3": {"fee": ["007"], "town": ["x"]}})
 
 
 def test_a_query_keeps_its_types_and_changes_nothing(sql, tmp_path):

@@ -26,7 +26,7 @@ def refresh(vault: Vault, dry_run: bool) -> dict[str, int]:
     with vault.lock():
         state = settled(vault)
         if not isinstance(spec := loading.source_of(state), TableData):
-            raise InputError("only a table can be refreshed; give this service more images with `erasure add`")
+            raise InputError("only a service on a table can be refreshed; one on images takes more with `erasure add`")
         held = vault.rows(state.data)
         rows = with_pseudonyms(table_like(spec, held, Conventions(**state.created["habits"])), vault)
         check_distinct(rows)
