@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,7 +22,7 @@ class Backup:
     key: bytes
     rows: list[Row]
     state: State
-    objects: dict[str, Files]  # by digest
+    objects: Mapping[str, Files]  # by digest
     receipts: Files
 
 

@@ -73,7 +73,7 @@ def restore(vault: Vault, backup: Backup, given: list[Row], trusted: bool, place
             ledger.replace(history.rows)
         models = _carry_over(ledger, history.other, backup.key)
         state = State.of(ledger.after(0))
-        body = _rows_and_model(vault, backup, state) if state.holds_model else {"start": None}
+        body: dict[str, Any] = _rows_and_model(vault, backup, state) if state.holds_model else {"start": None}
         for name, content in backup.receipts.items():
             write_whole(vault.path / "receipts" / name, content, durable=True)
         stored = {name: sha256(content) for name, content in vault.receipts(state.receipts).items()}

@@ -106,7 +106,7 @@ def shown(ticket: Ticket, identity: str | None, today: str) -> _Row:
 def summary(release: _Row) -> _Row:
     if "stated" in release:
         keys = ("version", "time", "command", "method", "requests", "unmatched")
-        return {key: release[key] for key in keys} | release["stated"]
+        return {key: release[key] for key in keys} | dict(release["stated"])
     known = (
         "version",
         "time",

@@ -66,7 +66,7 @@ def id_values(ids: Any, key: str) -> Iterable[object]:
         column = column.to_numpy()  # whose values keep their precision, by which a rounded id is known
     elif hasattr(ids, "to_pylist"):
         column = column.to_pylist()
-    return iter(column)
+    return list(column)
 
 
 def id_text(value: object, key: str) -> str:
@@ -74,7 +74,7 @@ def id_text(value: object, key: str) -> str:
     if isinstance(value, pa.Scalar):
         value = value.as_py()
     if isinstance(value, float | np.floating):
-        if abs(value) > 2.0 ** (np.finfo(type(value)).nmant + 1):
+        if abs(float(value)) > 2.0 ** (np.finfo(type(value)).nmant + 1):
             raise InputError(f"{key}: a float cannot hold so long an id exactly; read the ids as text or as integers")
         return "" if np.isnan(value) else np.format_float_positional(value, trim="-")
     if isinstance(value, Decimal):
