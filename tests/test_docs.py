@@ -44,7 +44,8 @@ def test_settings_are_valid(text, tmp_path):
         return
     if set(values) <= set(SyntheticData.model_fields):
         values = {"data": values}
-    validated(Service if "method" in values else Study, {"name": "example", "data": {}} | values, tmp_path)
+    is_service = "method" in values or "url" in values.get("data", {})
+    validated(Service if is_service else Study, {"name": "example", "data": {}} | values, tmp_path)
 
 
 def test_commands_are_known():
