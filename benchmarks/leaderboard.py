@@ -22,7 +22,7 @@ from unlearnlab.study.results import record_of
 LEVELS = {"easy": 0.95, "medium": 0.8, "hard": 0.6}  # Bayes accuracy
 SMALLER = {"tune.trials": 12, "tune.seeds": 1}
 MANY_CANDIDATES = ("diabetes", "psid", "cracker", "egsingle")  # so half the models are enough
-MARKS = {"leaks": "", "inconclusive": " ?", "no_leak_found": " ✓"}
+MARKS = {"leaks": "", "inconclusive": " ?", "no_leak_found": " ✓", "kept": "", "unclear": " ?", "damaged": " ✗"}
 
 
 def overrides_of(column, folder, home):
@@ -43,6 +43,8 @@ def measured(overrides, home):
     for row in record.rows("audits"):
         if row["metric"] in ("strongest_auc", "accuracy", "accuracy_difference", "cost"):
             methods[row["method"]][row["metric"]] = row["value"]
+        if row["metric"] == "strongest_auc":
+            methods[row["method"]] |= {"low": row["low"], "high": row["high"]}
     for row in record.rows("failures"):
         print(f"{row['method']} failed: {row['reason']}")
     return methods
@@ -50,6 +52,14 @@ def measured(overrides, home):
 
 def passes(row):
     return row["verdict"] == "no_leak_found"
+
+
+def leakage(row):
+    return "{strongest_auc:.2f} [{low:.2f}, {high:.2f}]".format(**row) + MARKS[row["verdict"]]
+
+
+def accuracy(row):
+    return f"{100 * row['accuracy_difference']:+.1f}{MARKS[row['utility']]}".replace("-", "−")
 
 
 def print_table(title, columns, methods, entry):
@@ -80,8 +90,9 @@ def main():
         for method, row in rows.items():
             by_method.setdefault(method, []).append(row)
     methods = sorted(by_method, key=lambda method: sum(row["strongest_auc"] for row in by_method[method]))
-    print_table("Leakage", columns, methods, lambda row: f"{row['strongest_auc']:.2f}{MARKS[row['verdict']]}")
-    print_table("Accuracy", columns, methods, lambda row: f"{100 * row['accuracy_difference']:+.1f} {row['utility']}")
+    for title, group in {"Synthetic leakage": LEVELS, "Real leakage": real_tables.NAMES}.items():
+        print_table(title, {name: rows for name, rows in columns.items() if name in group}, methods, leakage)
+    print_table("Accuracy", columns, methods, accuracy)
     print_table("Gold's accuracy", columns, ["gold"], lambda row: f"{100 * row['accuracy']:.1f}")
     print("\n| Method | Passes | And keeps its accuracy | Leaks | Cost |\n" + "| --- " * 5 + "|")
     for method in methods:
