@@ -44,7 +44,7 @@ def test_settings_are_valid(text, tmp_path):
         return
     if set(values) <= set(SyntheticData.model_fields):
         values = {"data": values}
-    is_service = "method" in values or "url" in values.get("data", {})
+    is_service = values.keys() & {"method", "after_release"} or "url" in values.get("data", {})
     validated(Service if is_service else Study, {"name": "example", "data": {}} | values, tmp_path)
 
 
