@@ -4,7 +4,11 @@ LINKS := build/links
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: install demo test test-examples test-sanitizers test-services test-wheel lint
+# The slowest files stay out of `make test`, so that it takes under ten minutes on two cores.
+SLOW := tests/erasure/test_commands.py tests/erasure/test_lifecycle.py tests/pipeline/test_graph.py \
+	tests/study/test_images_and_redaction.py
+
+.PHONY: install demo test test-slow test-examples test-sanitizers test-services test-wheel lint
 
 install: .venv/installed
 
@@ -17,7 +21,10 @@ demo: install
 	$(BIN)/unlearnlab run demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/services --ignore tests/installed --ignore tests/examples
+	$(BIN)/pytest -n 2 --dist loadfile $(addprefix --ignore ,tests/services tests/installed tests/examples $(SLOW))
+
+test-slow: install
+	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)
 
 # Runs the notebook, and each example on a few rows. Two of them download a pretrained model.
 test-examples: install
