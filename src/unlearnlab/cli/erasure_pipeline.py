@@ -68,4 +68,4 @@ def _print_blocking(models: list[str]) -> None:
     if models:
         print(f"Some requests are excluded, and not erased, until you retire: {', '.join(models)}")
     else:
-        print("Every request that a release has answered is erased.")
+        print("No request is waiting for a model to be retired. `erasure status` shows the state of each.")
