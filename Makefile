@@ -8,7 +8,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 SLOW := tests/erasure/test_commands.py tests/erasure/test_lifecycle.py tests/pipeline/test_graph.py \
 	tests/study/test_images_and_redaction.py
 
-.PHONY: install demo test test-slow test-examples test-sanitizers test-services test-wheel lint
+.PHONY: install demo docs test test-slow test-manual test-examples test-sanitizers test-services test-wheel lint
 
 install: .venv/installed
 
@@ -20,11 +20,19 @@ install: .venv/installed
 demo: install
 	$(BIN)/unlearnlab run demo
 
+# Builds the manual into build/site.
+docs: install
+	$(BIN)/mkdocs build --strict
+
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile $(addprefix --ignore ,tests/services tests/installed tests/examples $(SLOW))
+	$(BIN)/pytest -n 2 --dist loadfile $(addprefix --ignore ,tests/services tests/installed tests/examples tests/manual $(SLOW))
 
 test-slow: install
 	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)
+
+# Follows the tutorials word for word.
+test-manual: install
+	$(BIN)/pytest -n 2 tests/manual
 
 # Runs the notebook, and each example on a few rows. Two of them download a pretrained model.
 test-examples: install
@@ -58,5 +66,5 @@ lint: install
 	$(BIN)/ruff format --check .
 	rm -rf $(LINKS)/unlearnlab && mkdir -p $(LINKS)/unlearnlab
 	cd $(LINKS)/unlearnlab && ln -s ../../../src/unlearnlab/* ../../../flows ../../../tasks ../../../deployments .
-	cd $(LINKS) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p unlearnlab
+	cd $(LINKS) && ../../$(BIN)/mypy --config-file ../../pyproject.toml unlearnlab $(abspath $(wildcard docs/_generate/*.py))
 	cd $(LINKS) && ../../$(BIN)/lint-imports ../../pyproject.toml
