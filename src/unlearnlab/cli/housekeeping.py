@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
     of_usage = command(usage)
+    of_usage.add_argument(
+        "--format", choices=("table", "json"), default="table", help="json gives sizes in bytes (default: table)"
+    )
     of_remove = command(remove)
-    of_usage.add_argument("--format", choices=("table", "json"), default="table")
-    of_remove.add_argument("study", nargs="?", metavar="STUDY_NAME")
+    of_remove.add_argument("study", nargs="?", metavar="STUDY_NAME", help="the study to remove, as `usage` lists it")
     of_remove.add_argument("--unused", action="store_true", help="remove what no study uses, if over an hour old")
     of_remove.add_argument("--dry-run", action="store_true", help="only show what would be removed")
 

@@ -28,7 +28,7 @@ OPTIONS = {
     "not_missing": (LIST, "values that are real, such as NA"),
     "member": ("NAME", "the file to read in an archive"),
     "sheet": ("NAME", "the sheet to read in a workbook"),
-    "encoding": ("NAME", "such as cp1252 or utf-16 (default: utf-8)"),
+    "encoding": ("NAME", "the file's text encoding, such as cp1252 or utf-16 (default: utf-8)"),
     "separator": ("CHARACTER", "the character between cells, or `tab`"),
     "decimal": (".|,", "the decimal mark, where the file leaves it open"),
     "date_order": ("dmy|mdy|ymd", "the order in a date, where the column leaves it open"),
@@ -37,13 +37,13 @@ CLASSES_SHOWN = 20
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="FILE")
+    parser.add_argument("path", metavar="FILE", help="the table to read")
     add_keys(parser, OPTIONS)
     # Abbreviations that newer options would make ambiguous.
     parser.add_argument(*("--identity"[:end] for end in range(3, 10)), dest="identity", help=SUPPRESS)
     parser.add_argument("--n", "--no", dest="not_missing", action="extend", type=_items, help=SUPPRESS)
     parser.add_argument("--t", dest="text", action="extend", type=_items, help=SUPPRESS)
-    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument("--format", choices=("table", "json"), default="table", help="how to print it (default: table)")
     parser.add_argument("--home", default=SUPPRESS, help=SUPPRESS)  # unused, but a script may give it to every command
     parser.set_defaults(action=inspect)
 

@@ -15,21 +15,45 @@ def add_commands(command: Callable[[Callable[[Namespace], int | None]], Argument
     designing.add_argument("people", type=Path, metavar="PEOPLE.csv", help="a table of the candidates, or their rows")
     designing.add_argument("--identity", required=True, metavar="COLUMN", help=OPTIONS["identity"][1])
     designing.add_argument(
-        "--models", type=int, default=16, metavar="N", help="an even number from 8, or 1, 2 or 4 (default: 16)"
+        "--models",
+        type=int,
+        default=16,
+        metavar="N",
+        help="how many models you will train: an even number from 8, or 1, 2 or 4 (default: 16)",
     )
-    designing.add_argument("--seed", type=int, default=0, metavar="N")
-    designing.add_argument("-o", "--output", type=Path, required=True, metavar="DESIGN.csv")
+    designing.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="another seed chooses other members (default: 0)"
+    )
+    designing.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="DESIGN.csv",
+        help="the design to write, as .csv or .parquet",
+    )
     judging = command(judge)
-    judging.add_argument("design", type=Path, metavar="DESIGN.csv")
+    judging.add_argument("design", type=Path, metavar="DESIGN.csv", help="the file that `unlearnlab design` wrote")
     judging.add_argument(
-        "scores", type=Path, metavar="SCORES.csv|.parquet", help="with the columns method, model, identity, row, score"
+        "scores",
+        type=Path,
+        metavar="SCORES.csv|.parquet",
+        help="a table with the columns method, model, identity, row, score",
     )
-    judging.add_argument("--name", required=True, metavar="STUDY", help="names it in the views and in MLflow")
+    judging.add_argument("--name", required=True, metavar="STUDY", help="the audit's name in the views and in MLflow")
     judging.add_argument(
-        "--remaining", type=float, default=0.5, metavar="SHARE", help="a study's audit.remaining (default: 0.5)"
+        "--remaining",
+        type=float,
+        default=0.5,
+        metavar="SHARE",
+        help="no_leak_found needs less than this share of Full's leak to be left (default: 0.5)",
     )
     judging.add_argument(
-        "--permutations", type=int, default=199, metavar="N", help="a study's audit.permutations (default: 199)"
+        "--permutations",
+        type=int,
+        default=199,
+        metavar="N",
+        help="how many designs are redrawn for the permutation test (default: 199)",
     )
     for parser, file in ((designing, "PEOPLE"), (judging, "SCORES")):
         group = parser.add_argument_group(f"reading {file}")

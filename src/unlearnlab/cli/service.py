@@ -11,20 +11,38 @@ if TYPE_CHECKING:
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
     serving = command(serve)
+    serving.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; beyond loopback, it needs a password (default: 127.0.0.1)",
+    )
+    serving.add_argument(
+        "--port", type=int, default=4200, metavar="N", help="the port of Prefect's UI and API (default: 4200)"
+    )
+    serving.add_argument(
+        "--mlflow-port", type=int, default=5000, metavar="N", help="the port of MLflow's UI and API (default: 5000)"
+    )
     working = command(worker)
-    command(deploy)
-    serving.add_argument("--host", default="127.0.0.1", help="beyond loopback, this needs a password")
-    serving.add_argument("--port", type=int, default=4200, metavar="N", help="Prefect's (default: 4200)")
-    serving.add_argument("--mlflow-port", type=int, default=5000, metavar="N", help="MLflow's (default: 5000)")
-    working.add_argument("--pool", required=True, choices=("cpu", "gpu"))
+    working.add_argument(
+        "--pool",
+        required=True,
+        choices=("cpu", "gpu"),
+        help="the pool to take runs from; the gpu pool trains and unlearns",
+    )
     working.add_argument("--erasure", action="store_true", help="also run the erasure services of this home")
     for each in (serving, working):
         each.add_argument(
             "--folder", type=Path, default=Path(), help="where runs find studies and data (default: here)"
         )
         each.add_argument(
-            "--allow-code", type=Path, action="append", default=[], metavar="FOLDER", help="runs may load code from it"
+            "--allow-code",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FOLDER",
+            help="a folder from which runs may load your code; it can be repeated",
         )
+    command(deploy)
 
 
 def serve(options: Namespace) -> None:

@@ -15,21 +15,37 @@ if TYPE_CHECKING:
 
 PURPOSE = "Fit a synthetic twin to a table, and write a study of it and a page that compares the two."
 OPTIONS = {key: each for key, each in inspect.OPTIONS.items() if key != "task"} | {
-    "generator": ("people|copula|cart|smote", "the last three are baselines, whose study still needs the table"),
+    "generator": (
+        "people|copula|cart|smote",
+        "how to draw people; the last three are baselines, whose study still needs the table",
+    ),
     "people": ("N", "how many people to draw (default: as many as the table has)"),
     "kl_scale": ("FACTOR", "scales the KL between the classes: below 1 they are harder to tell apart"),
-    "seed": ("N", "another draws other people"),
+    "seed": ("N", "another seed draws other people"),
 }
 _MATRIX_CLASSES = 12  # past which only the range of the KL is shown
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="FILE")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="STUDY.yaml")
+    parser.add_argument("path", metavar="FILE", help="the real table")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="STUDY.yaml",
+        help="the study to write; the twin and its page go beside it",
+    )
     inspect.add_keys(parser, OPTIONS)
     parser.add_argument("--rows", type=Path, metavar="OUT.csv|OUT.parquet", help="also write the twin's rows")
-    parser.add_argument("--group", action="append", default=[], metavar="COLUMN", help="for the page's fairness gaps")
-    parser.add_argument("--positive", metavar="CLASS", help="the favourable class, for those gaps")
+    parser.add_argument(
+        "--group",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column whose groups the page compares for fairness; it can be repeated",
+    )
+    parser.add_argument("--positive", metavar="CLASS", help="the favourable class, for the page's fairness gaps")
     parser.add_argument("--no-report", dest="report", action="store_false", help="write no page")
     parser.add_argument("--replace", action="store_true", help="overwrite files of the same names")
     parser.add_argument("--home", default=SUPPRESS, help=SUPPRESS)  # unused, but a script may give it to every command
