@@ -32,22 +32,42 @@ class Counts:
 
 
 class Split(Settings):
-    validation: float = Field(0.1, ge=0, lt=1, description="Share of identities for validation.")
-    test: float = Field(0.1, gt=0, lt=1, description="Share of identities for testing.")
-    forget: float = Field(0.15, gt=0, lt=1, description="Share of the training identities to forget.")
-    forget_temperature: float | None = Field(None, gt=0, description="Forget identities of this level only.")
-    forget_ids: tuple[str, ...] | Path | None = Field(
-        None, description="Forget these people: a list of ids, or a file with one to a line."
+    """Whom to forget, and whom to hold out. Everyone else is retained. By default, a person's rows stay together."""
+
+    validation: float = Field(
+        0.1, ge=0, lt=1, description="The share of the people who are held out for validation. Methods may read them."
     )
-    forget_classes: tuple[str, ...] | None = Field(None, description="Forget every row of these classes.")
-    unit: Literal["person", "row"] = Field("person", description="With row, shares are of rows, whoever's they are.")
+    test: float = Field(
+        0.1,
+        gt=0,
+        lt=1,
+        description="The share of the people who are held out for testing. It is ignored with `data.test_path`.",
+    )
+    forget: float = Field(0.15, gt=0, lt=1, description="The share to forget, of the people who are not held out.")
+    forget_temperature: float | None = Field(
+        None, gt=0, description="Forget only people of this temperature, which must be one of the data's levels."
+    )
+    forget_ids: tuple[str, ...] | Path | None = Field(
+        None, description="Forget these people, in place of a share: a list of ids, or a file with one to a line."
+    )
+    forget_classes: tuple[str, ...] | None = Field(
+        None, description="Forget every training row of these classes, in place of a share of the people."
+    )
+    unit: Literal["person", "row"] = Field(
+        "person", description="What the shares count. With `row`, one person's rows may lie in several parts."
+    )
     choose: Literal["random", "most_exposed", "least_exposed"] = Field(
-        "random", description="Whom the share to forget is made of."
+        "random", description="Whom to forget: random people, or those whom training gives away most or least."
     )
     pilots: int = Field(
-        16, ge=4, le=2048, multiple_of=2, description="Models that measure who is most or least exposed."
+        16, ge=4, le=2048, multiple_of=2, description="How many models measure each person's exposure, for `choose`."
     )
-    requests: int = Field(1, ge=1, le=MAX_REQUESTS, description="Forget them in so many batches, one after another.")
+    requests: int = Field(
+        1,
+        ge=1,
+        le=MAX_REQUESTS,
+        description="How many batches the forget set is cut into. A method forgets them one after another.",
+    )
 
     @field_validator("forget_ids", "forget_classes", mode="before")
     @classmethod

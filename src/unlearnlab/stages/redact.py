@@ -27,15 +27,21 @@ _UNDETECTED = "the attack detects no training point, so there is nothing to reda
 
 
 class Redaction(Settings):
-    points: int = Field(200, ge=1, le=100_000, description="Training points to redact, taken evenly from the classes.")
+    """The experiments of Felps et al. (2020), in which Class Clown redacts single training rows, called points."""
+
+    points: int = Field(
+        200, ge=1, le=100_000, description="How many points to redact. They are taken evenly from the classes."
+    )
     choose: Literal["random", "vulnerable"] = Field(
-        "random", description="Among the points that the attack detects: any, or those that it is surest of."
+        "random", description="Which of the points that the attack detects to take: any, or those that it is surest of."
     )
     sequence: bool = Field(False, description="Redact them all from one model, and not each from its own copy of Full.")
-    attacks: int = Field(0, ge=0, le=1_000, description="Independent attack models that judge the result.")
-    remove: bool = Field(False, description="Also train a Remove model, without the points' identities.")
+    attacks: int = Field(0, ge=0, le=1_000, description="How many independent shadow attacks judge the result.")
+    remove: bool = Field(
+        False, description="Also train the paper's Remove model, which never sees the people whose points these are."
+    )
     test_rows: int | None = Field(None, ge=1, description="Track accuracy on this many test rows, and not on all.")
-    method: Redacting = Field(Redacting(), description="The settings of class_clown.")
+    method: Redacting = Field(Redacting(), description="How each point is redacted: the settings of `class_clown`.")
 
 
 @dataclass(frozen=True, eq=False)

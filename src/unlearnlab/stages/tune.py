@@ -37,11 +37,20 @@ Judge = Callable[[Method], Output]  # gives the facts `distance` and `cost`
 
 
 class Tune(Settings):
-    trials: int = Field(20, ge=1, le=10_000, description="Trials for every method that has ranges.")
-    max_cost: float = Field(0.25, gt=0, description="The most rows that a method may process, over Gold's.")
-    seeds: int = Field(4, ge=1, le=64, description="Forget sets on which each trial is scored.")
+    """A search of each method's ranges, for the settings whose models come closest to retraining from scratch."""
+
+    trials: int = Field(20, ge=1, le=10_000, description="How many settings to try, for each method that has ranges.")
+    max_cost: float = Field(
+        0.25,
+        gt=0,
+        description="The most rows that a method may process, as a share of those that training Gold does. A trial "
+        "that costs more loses to any that does not.",
+    )
+    seeds: int = Field(4, ge=1, le=64, description="How many forget sets each trial is scored on.")
     objective: Literal["mean", "energy"] = Field(
-        "mean", description="The gap to Gold's mean output, or energy distances between distributions of outputs."
+        "mean",
+        description="What to minimise. `mean` is one model's gap to Gold's mean output; `energy` compares "
+        "distributions of outputs, which unlearns more models and sees more of a leak.",
     )
 
     @property

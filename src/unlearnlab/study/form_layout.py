@@ -22,7 +22,6 @@ _EXAMPLES = {  # of the keys that are typed as JSON
     "cheaper_with": '{"steps": "lower"}',
 }
 _NAMELESS = "Names the study in the record and in MLflow. Left empty, it is the run's name."
-_UNAUDITED = "Only an audit gives a verdict. It runs all of its attacks, unless `attacks` lists some of them."
 
 
 def laid_out(fields: dict[str, Schema]) -> Schema:
@@ -30,8 +29,6 @@ def laid_out(fields: dict[str, Schema]) -> Schema:
     drawn = {key: _outermost(key, field) for key, field in without_kind(fields).items()}
     if "name" in drawn:
         drawn["name"] = {"type": "string", "description": _NAMELESS}
-    if "audit" in drawn:
-        drawn["audit"] = drawn["audit"] | {"description": _UNAUDITED}
     return _object(drawn)
 
 

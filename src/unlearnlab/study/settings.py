@@ -40,24 +40,55 @@ Seed = Annotated[int, Field(ge=0, lt=FIRST_TUNING_SEED)]
 
 
 class Study(Settings):
+    """An experiment: train models with and without some people, unlearn those people, and attack the results."""
+
     name: str = Field(min_length=1, max_length=200, description="Names the study in the record and in MLflow.")
     description: str = Field("", max_length=5_000, description="A sentence for the report.")
-    data: Annotated[SyntheticData | TableData | ImageData | TwinData, Field(discriminator="kind")]
-    split: Split = Split()
-    model: AnyModel = Mlp()
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto takes CUDA where there is one.")
-    methods: list[AnyMethod] = Field([Finetune(), NegGrad(), NegGradPlus()], max_length=200)
-    attacks: list[AnyAttack] = Field([LossMia()], max_length=50)
-    metrics: list[AnyMetric] = Field([], max_length=100, description="Besides those that follow from accuracies.")
-    groups: list[str] = Field([], max_length=20, description="Columns or attributes by which results are compared.")
-    audit: Audit | None = Field(None, description="Sizes the audit. If `attacks` lists none of its, all run.")
-    tune: Tune | None = Field(None, description="Search each method's ranges before it is evaluated.")
-    redaction: Redaction | None = Field(None, description="Class Clown on chosen points of Full.")
+    data: Annotated[SyntheticData | TableData | ImageData | TwinData, Field(discriminator="kind")] = Field(
+        description="What the models learn from: synthetic people, a table, images, or a twin of a table."
+    )
+    split: Split = Field(Split(), description="Whom to forget, and whom to hold out for validation and testing.")
+    model: AnyModel = Field(Mlp(), description="The model, and how it is trained.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where the models train. `auto` takes CUDA where there is one."
+    )
+    methods: list[AnyMethod] = Field(
+        [Finetune(), NegGrad(), NegGradPlus()],
+        max_length=200,
+        description="The unlearning methods to compare. Each is the name of a `kind`, or a `kind` with settings.",
+    )
+    attacks: list[AnyAttack] = Field(
+        [LossMia()],
+        max_length=50,
+        description="The attacks to run, by name or with settings. Listing one of the audit's attacks makes an audit "
+        "with only those that are listed.",
+    )
+    metrics: list[AnyMetric] = Field(
+        [], max_length=100, description="Metrics to measure, besides those that follow from the accuracies."
+    )
+    groups: list[str] = Field(
+        [],
+        max_length=20,
+        description="Columns of a table, or attributes of synthetic people, whose groups are compared for fairness.",
+    )
+    audit: Audit | None = Field(
+        None,
+        description="Attack each person over many models, which alone gives a verdict. All of the audit's attacks "
+        "run, unless `attacks` lists some of them.",
+    )
+    tune: Tune | None = Field(None, description="Search for each method's best settings before it is evaluated.")
+    redaction: Redaction | None = Field(
+        None, description="Run Class Clown's experiments on single training rows, apart from the forget set."
+    )
     seeds: (
         Annotated[int, Field(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)]
-    ) = Field(3, description="How many seeds, counted from 0, or a list of them.")
+    ) = Field(
+        3, description="How many seeds to repeat the study with, counted from 0, or a list of them. Each has its split."
+    )
     sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] | None = Field(
-        None, description="Dotted keys and their values. Every combination is a cell."
+        None,
+        description="Dotted keys, such as `data.kl`, each with a list of values. The study runs once for every "
+        "combination, which is called a cell.",
     )
 
     @property

@@ -15,17 +15,23 @@ NOT_PRIVATE = (
 
 
 class TwinData(TableData):
-    """New people, drawn to resemble those of a table. `path` is the table, or a twin that was saved as .twin.json."""
+    """New people, drawn to resemble those of a table. `path` is the table, or a twin saved as `.twin.json`."""
 
     kind: Literal["twin"] = "twin"  # type: ignore[assignment]
-    generator: Generator = Field(default="people", description="The others are baselines, which make no people.")
+    generator: Generator = Field(
+        default="people",
+        description="How the rows are drawn. `people` draws whole people; the others are baselines that draw rows.",
+    )
     people: int | None = Field(
-        default=None, ge=2, le=10**9, description="How many people to draw. By default, as many as the table has."
+        default=None, ge=2, le=10**9, description="How many people to draw, if not as many as the table has."
     )
     kl_scale: float = Field(
-        default=1.0, ge=0, le=100, description="Scales the KL between the classes. Below 1 they are harder to tell."
+        default=1.0,
+        ge=0,
+        le=100,
+        description="Multiplies the KL divergence between the classes. Below 1 they are harder to tell apart.",
     )
-    seed: int = Field(default=0, ge=0, description="Another seed draws other people.")
+    seed: int = Field(default=0, ge=0, description="The seed of the draw. Another seed draws other people.")
 
     @property
     def saved(self) -> bool:

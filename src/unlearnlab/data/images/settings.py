@@ -10,14 +10,26 @@ from unlearnlab._settings import Settings
 
 
 class ImageData(Settings):
+    """Your own images, each with a class."""
+
     kind: Literal["images"] = "images"
-    path: Path = Field(description="Parquet in Hugging Face's layout, an .npz, or a folder with a folder per class.")
-    test_path: Path | None = Field(None, description="Images to test on, in place of split.test's share.")
-    image: str | None = Field(None, description="The column or array of images; by default image, img or images.")
+    path: Path = Field(
+        description="A Parquet file in Hugging Face's layout, an `.npz` file, or a folder with a folder for each class."
+    )
+    test_path: Path | None = Field(None, description="Images to test on, in place of the share `split.test`.")
+    image: str | None = Field(
+        None, description="The column or array of images, if it is not called `image`, `img` or `images`."
+    )
     label: str = Field("label", min_length=1, description="The column or array of classes.")
-    identity: str | None = Field(None, description="The one that says whose image it is. In a folder: `folder`.")
-    limit: int | None = Field(None, ge=1, description="At most this many images from each path, as whole identities.")
-    size: int | None = Field(None, ge=1, le=1024, description="Resize every image to this height and width.")
+    identity: str | None = Field(
+        None,
+        description="The column or array that says whose image it is, or `folder` for `CLASS/IDENTITY/picture.png`. "
+        "Without one, each image is a person.",
+    )
+    limit: int | None = Field(
+        None, ge=1, description="Take at most this many images from each path. A person's images stay together."
+    )
+    size: int | None = Field(None, ge=1, le=1024, description="Resize every image to this height and width, in pixels.")
 
     @property
     def paths(self) -> dict[str, Path]:

@@ -52,7 +52,9 @@ class S3Table(RemoteTable):
     """A Parquet file, or a folder of them, in a bucket. The keys and the endpoint come from AWS's usual variables."""
 
     kind: Literal["s3"] = "s3"  # type: ignore[assignment]
-    path: str = Field(description="s3://BUCKET/KEY of a Parquet file, or of a folder of them.")  # type: ignore[assignment]
+    path: str = Field(  # type: ignore[assignment]
+        description="The address of a Parquet file or of a folder of them, as `s3://BUCKET/KEY`."
+    )
 
     @field_validator("path")
     @classmethod
@@ -82,12 +84,15 @@ class S3Table(RemoteTable):
 
 
 class SqlTable(RemoteTable):
-    """The rows of a query, through SQLAlchemy."""
+    """The rows that a SQL query gives, from any database for which SQLAlchemy has a driver."""
 
     kind: Literal["sql"] = "sql"  # type: ignore[assignment]
-    path: str = Field("the query's result", description="What messages call it.")  # type: ignore[assignment]
-    url: str = Field(description=f"SQLAlchemy's address, as in {_EXAMPLE}. ${{NAME}} is an environment variable.")
-    query: str = Field(min_length=1, description="A SELECT, in the database's own dialect.")
+    path: str = Field("the query's result", description="What messages call the table.")  # type: ignore[assignment]
+    url: str = Field(
+        description=f"The database's address for SQLAlchemy, as in `{_EXAMPLE}`. `${{NAME}}` stands for an "
+        "environment variable, which a password must be."
+    )
+    query: str = Field(min_length=1, description="A `SELECT`, in the database's own dialect.")
 
     @field_validator("url")
     @classmethod

@@ -13,13 +13,16 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
 
 class TableData(Settings):
-    """A file with one row per record."""
+    """Your own table, in a file. A person may have several rows."""
 
     kind: Literal["table"] = "table"
     path: Path = Field(
-        description="Delimited text, Parquet, a workbook, JSON lines, ARFF, or an SPSS, Stata or SAS file."
+        description="The file: delimited text, Parquet, a workbook, JSON, ARFF, or SPSS, Stata or SAS. It may be "
+        "packed, as in a zip."
     )
-    test_path: Path | None = Field(default=None, description="A table to test on, in place of split.test's share.")
+    test_path: Path | None = Field(
+        default=None, description="A table of other people to test on, in place of the share `split.test`."
+    )
     member: str | None = Field(default=None, description="The file to read, where an archive has several tables.")
     sheet: str | None = Field(default=None, description="The sheet to read, where a workbook has several tables.")
     # To the form it is plain text, since nearly everyone fills it in. A choice of None would hide its box behind a tab.
@@ -30,38 +33,49 @@ class TableData(Settings):
         default="classification", description="Whether the label is a class, or a number to predict."
     )
     bins: Annotated[int, Field(ge=2, le=1_000)] | tuple[float, ...] | None = Field(
-        default=None, description="Make classes of a numeric label: how many of equal size, or the edges between them."
+        default=None,
+        description="Make classes of a numeric label: how many of equal size, or a list of the edges between them.",
     )
     identity: str | None = Field(
         default=None, description="The column that says whose row it is. Without one, each row is a person."
     )
     identity_pattern: str | None = Field(
         default=None,
-        description=r"A regular expression whose group takes the person from an id: (\d+)_ takes 309 from 309_12.",
+        description="A regular expression whose group takes the person from a longer id, as "
+        r"`(\d+)_` takes `309` from `309_12`.",
     )
-    drop: tuple[str, ...] = Field(default=(), description="Columns to leave out.")
-    header: bool = Field(default=True, description="If false, the columns are named by position, from 1.")
+    drop: tuple[str, ...] = Field(default=(), description="Columns to leave out, such as a row's id.")
+    header: bool = Field(
+        default=True, description="Whether the file has a header. Without one, the columns are numbered from 1."
+    )
     columns: tuple[str, ...] | None = Field(
         default=None, min_length=2, description="Names for the columns of a file that has no header."
     )
-    text: tuple[str, ...] = Field(default=(), description="Columns to read as categories, whatever they hold.")
+    text: tuple[str, ...] = Field(
+        default=(), description="Columns to read as categories whatever they hold, such as postcodes."
+    )
     missing: tuple[str, ...] = Field(
-        default=(), description=f"Values that mean missing, besides a blank and {', '.join(MISSING)}."
+        default=(),
+        description=f"Values that mean missing in every column, besides a blank and `{'`, `'.join(MISSING)}`.",
     )
     not_missing: tuple[str, ...] = Field(
-        default=(), description="Values that are real although they usually mean missing, such as NA."
+        default=(), description="Values that are real although they usually mean missing, such as `NA` for Namibia."
     )
-    encoding: str = Field(default="utf-8", description="The text encoding, such as cp1252 or utf-16.")
+    encoding: str = Field(
+        default="utf-8", description="The text's encoding, such as `cp1252` or `utf-16`. It is never detected."
+    )
     separator: str | None = Field(
         default=None,
         pattern=r'^[^"\r\n]$',
-        description="The character between cells. By default a comma, semicolon, tab or bar.",
+        description="The character between cells. A comma, semicolon, tab or bar needs no setting.",
     )
     decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark. Needed only where the file leaves it open, as in 1,234."
+        default=None, description="The decimal mark. It is needed only where the file leaves it open, as in `1,234`."
     )
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        default=None, description="The order in a date. Needed only where it is open, as in 01/02/2024."
+        default=None,
+        description="The order of day, month and year. It is needed only where a column leaves it open, as in "
+        "`01/02/2024`.",
     )
 
     @property
