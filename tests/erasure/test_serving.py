@@ -13,7 +13,8 @@ from mlflow.exceptions import MlflowException
 from unlearnlab import ErasureService, InputError
 from unlearnlab._api import services
 from unlearnlab.erasure import hook
-from unlearnlab.erasure.deadlines import WARN_DAYS, announce
+from unlearnlab.erasure.common_keys import WARN_DAYS
+from unlearnlab.erasure.deadlines import announce
 from unlearnlab.erasure.settings import Policy
 from unlearnlab.store import releasing
 

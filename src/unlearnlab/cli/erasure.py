@@ -12,9 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab.cli import erasure_models, erasure_operations, erasure_pipeline, erasure_receipts
-from unlearnlab.cli.erasure_output import released, reported, service_in, table
+from unlearnlab.cli.erasure_output import IDS_HELP, released, reported, service_in, table
 
 _SHOWN = 1000  # requests in a table, unless all are asked for
+_SUBJECTS = {
+    "NAME": "the service's name",
+    "SERVICE.yaml": "the service file",
+    "BACKUP.zip": "what `erasure backup` or `erasure move` wrote",
+}
 
 
 def add_commands(parent: ArgumentParser, home: str) -> None:
@@ -23,7 +28,7 @@ def add_commands(parent: ArgumentParser, home: str) -> None:
     def command(action: Callable[[Namespace], int | None], subject: str = "NAME") -> ArgumentParser:
         word = action.__name__.strip("_").replace("_", "-")
         each = choices.add_parser(word, help=action.__doc__, description=action.__doc__)
-        each.add_argument("name", metavar=subject)
+        each.add_argument("name", metavar=subject, help=_SUBJECTS[subject])
         each.add_argument("--home", metavar="FOLDER", default=SUPPRESS, help=home)
         each.set_defaults(action=action)
         return each
@@ -31,26 +36,27 @@ def add_commands(parent: ArgumentParser, home: str) -> None:
     command(init, "SERVICE.yaml")
     command(update, "SERVICE.yaml")
     asking = command(request)
-    asking.add_argument("ids", nargs="*", metavar="ID")
-    asking.add_argument("--file", help="one id to a line, or a table with the identity column")
+    asking.add_argument("ids", nargs="*", metavar="ID", help="a person's id, spelt as in the data")
+    asking.add_argument("--file", help=IDS_HELP)
     asking.add_argument("--received", type=date.fromisoformat, metavar="YYYY-MM-DD", help="when the deadline began")
     for action in (process, retrain):
         command(action).add_argument("--dry-run", action="store_true", help="only show the rows and versions affected")
     adding = command(add)
-    adding.add_argument("path", metavar="FILE")
+    adding.add_argument("path", metavar="FILE", help="new rows, with the columns of the service's data")
     adding.add_argument("--member", metavar="NAME", help="data.member for this file, if it is a zip of several tables")
     adding.add_argument("--sheet", metavar="NAME", help="data.sheet for this file, if it has several tables")
     showing = command(status)
-    showing.add_argument("--format", choices=("table", "json"), default="table")
+    showing.add_argument("--format", choices=("table", "json"), default="table", help="how to print it")
     showing.add_argument("--releases", action="store_true", help="only the releases, with their accuracy")
     showing.add_argument("--all", action="store_true", help=f"list every request, also past {_SHOWN:,}")
     issuing = command(receipt)
     issuing.add_argument("id", metavar="ID", help="the person's id, or the request's name")
     issuing.add_argument("-o", "--output", metavar="FOLDER", help="also copy its JSON and its page here")
-    command(verify).add_argument("--receipt", action="append", default=[], metavar="FILE", help="check this copy too")
-    command(export).add_argument("-o", "--output", required=True, metavar="FOLDER")
+    copy = "a copy of a receipt, to check too"
+    command(verify).add_argument("--receipt", action="append", default=[], metavar="FILE", help=copy)
+    command(export).add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new or empty folder")
     erasure_models.add(command)
-    erasure_receipts.add(choices, home)
+    erasure_receipts.add(command, choices)
     erasure_pipeline.add(command)
     erasure_operations.add(command)
 

@@ -5,6 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from unlearnlab.cli.erasure_output import service_in
+
 _VERDICTS = {
     "leaks": "an attack still tells which stand-ins a model had trained on",
     "inconclusive": "no attack found the stand-ins, but the audit cannot show that it would have",
@@ -15,16 +17,15 @@ _VERDICTS = {
 def add(command: Callable[..., ArgumentParser]) -> None:
     command(refresh).add_argument("--dry-run", action="store_true", help="only count the rows that would change")
     auditing = command(audit)
-    auditing.add_argument("--models", type=int, metavar="N", help="as a study's audit.models; by default 64")
-    auditing.add_argument("--stand-ins", type=int, metavar="N", help="people, of whom each model forgets half")
-    auditing.add_argument("--format", choices=("text", "json"), default="text")
+    auditing.add_argument("--models", type=int, metavar="N", help="how many models to attack (default: 64)")
+    people = "people, of whom each model forgets half (default: 30%% of the training people, and at most 200)"
+    auditing.add_argument("--stand-ins", type=int, metavar="N", help=people)
+    auditing.add_argument("--format", choices=("text", "json"), default="text", help="how to print the verdict")
 
 
 def refresh(options: Namespace) -> None:
     """Read the service's source again, leaving out anyone who has made a request."""
-    from unlearnlab._api.erasing import ErasureService
-
-    counts = ErasureService(options.name, home=options.home).refresh(dry_run=options.dry_run)
+    counts = service_in(options).refresh(dry_run=options.dry_run)
     print(
         "The source has {added:,} new or changed row(s), {unchanged:,} that were held already, and {left_out:,} of "
         "people who made a request, which are left out.".format(**counts)
@@ -39,9 +40,7 @@ def refresh(options: Namespace) -> None:
 
 def audit(options: Namespace) -> int:
     """Audit the service's method on its own data and model, with people who have not asked standing in."""
-    from unlearnlab._api.erasing import ErasureService
-
-    service = ErasureService(options.name, home=options.home)
+    service = service_in(options)
     print("An audit trains many models. Requests are taken meanwhile, and releases wait.", file=sys.stderr)
     found = service.audit(models=options.models, stand_ins=options.stand_ins)
     if options.format == "json":

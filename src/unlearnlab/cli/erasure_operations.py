@@ -9,12 +9,13 @@ from unlearnlab.cli.erasure_output import reported, service_in
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:
-    command(backup).add_argument("-o", "--output", required=True, metavar="BACKUP.zip")
-    command(copy_ledger).add_argument("-o", "--output", required=True, metavar="LEDGER.sqlite")
-    command(restore, "BACKUP.zip").add_argument("--ledger", metavar="LEDGER.sqlite", help="the newest that you have")
+    for action, file in ((backup, "BACKUP.zip"), (copy_ledger, "LEDGER.sqlite")):
+        command(action).add_argument("-o", "--output", required=True, metavar=file, help="the file to write")
+    newest = "the newest copy of the ledger that you have"
+    command(restore, "BACKUP.zip").add_argument("--ledger", metavar="LEDGER.sqlite", help=newest)
     later = "a model of your own that was recorded after the backup, and is still in use"
     command(confirm).add_argument("--model", action="append", default=[], metavar="ADDRESS", help=later)
-    command(move).add_argument("-o", "--output", required=True, metavar="FOLDER")
+    command(move).add_argument("-o", "--output", required=True, metavar="FOLDER", help="for the backup and the ledger")
 
 
 def backup(options: Namespace) -> None:

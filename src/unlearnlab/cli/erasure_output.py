@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unlearnlab._api.erasing import ErasureService
 
+IDS_HELP = "one id to a line, or a table with the identity column"
+
 
 def service_in(options: Namespace, name: str | None = None) -> "ErasureService":
     from unlearnlab._api.erasing import ErasureService

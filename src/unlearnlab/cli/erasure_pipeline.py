@@ -5,20 +5,19 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from unlearnlab.cli.erasure_output import service_in
-
-_IDS = "one id to a line, or a table with the identity column"
+from unlearnlab.cli.erasure_output import IDS_HELP, service_in
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:
     command(open_)
-    command(leave_out).add_argument("--file", required=True, type=Path, help=_IDS)
+    command(leave_out).add_argument("--file", required=True, type=Path, help=f"your ids: {IDS_HELP}")
     recording = command(record)
     recording.add_argument("--address", required=True, help="where the new model is, as in s3://models/churn/42")
     recording.add_argument("--digest", required=True, help="a hash of its files, as sha256sum prints it")
-    recording.add_argument("--trained-on", required=True, type=Path, metavar="FILE", help=_IDS)
+    trained_on = f"every id that shaped the model: {IDS_HELP}"
+    recording.add_argument("--trained-on", required=True, type=Path, metavar="FILE", help=trained_on)
     recording.add_argument("--retired", action="append", default=[], metavar="ADDRESS", help="a model that you deleted")
-    command(retire).add_argument("models", nargs="+", metavar="ADDRESS")
+    command(retire).add_argument("models", nargs="+", metavar="ADDRESS", help="a model's address, as it was recorded")
     command(abandon)
 
 

@@ -1,15 +1,15 @@
 """`unlearnlab erasure public-key` and `check`."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Callable
+
+from unlearnlab.cli.erasure_output import service_in
 
 
-def add(choices: "_SubParsersAction[ArgumentParser]", home: str) -> None:
-    showing = choices.add_parser("public-key", help=public_key.__doc__, description=public_key.__doc__)
-    showing.add_argument("name", metavar="NAME")
-    showing.add_argument("--home", metavar="FOLDER", default=SUPPRESS, help=home)
-    showing.set_defaults(action=public_key)
+def add(command: Callable[..., ArgumentParser], choices: "_SubParsersAction[ArgumentParser]") -> None:
+    command(public_key)
     checking = choices.add_parser("check", help=check.__doc__, description=check.__doc__)
-    checking.add_argument("receipt", metavar="RECEIPT.json")
+    checking.add_argument("receipt", metavar="RECEIPT.json", help="what `erasure receipt` printed")
     checking.add_argument("--key", required=True, metavar="KEY.pem", help="what `erasure public-key` printed")
     checking.add_argument("--home", default=SUPPRESS, help=SUPPRESS)  # a script may give it to every command
     checking.set_defaults(action=check)
@@ -17,9 +17,7 @@ def add(choices: "_SubParsersAction[ArgumentParser]", home: str) -> None:
 
 def public_key(options: Namespace) -> None:
     """Print the key with which anyone can check a service's receipts."""
-    from unlearnlab._api.erasing import ErasureService
-
-    print(ErasureService(options.name, home=options.home).public_key(), end="")
+    print(service_in(options).public_key(), end="")
 
 
 def check(options: Namespace) -> int:

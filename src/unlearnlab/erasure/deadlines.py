@@ -8,10 +8,9 @@ from datetime import date, timedelta
 from filelock import FileLock
 
 from unlearnlab._files import write_whole
+from unlearnlab.erasure.common_keys import WARN_DAYS
 from unlearnlab.erasure.state import OPEN, State, Ticket
 from unlearnlab.erasure.vault import Vault
-
-WARN_DAYS = 7  # a ledger leaves out a newer setting that has its default
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,8 @@ def announce(vault: Vault, state: State, today: date, send: Callable[[list[Alert
 def _conditions(state: State, today: date) -> dict[str, list[Ticket]]:
     waiting = sorted(state.having(*OPEN), key=lambda each: each.due)
     first = str(today)
-    last = str(today + timedelta(days=state.settings.get("warn_days", WARN_DAYS)))
+    warn_days = state.settings.get("warn_days", WARN_DAYS)  # a ledger leaves out a newer setting that has its default
+    last = str(today + timedelta(days=warn_days))
     return {
         "overdue": [each for each in waiting if each.due < first],
         "due-soon": [each for each in waiting if first <= each.due <= last],

@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field
 
 from unlearnlab._settings import Settings
+from unlearnlab.erasure.common_keys import DEADLINE_DAYS, WARN_DAYS, AfterRelease, DeadlineDays, Name, WarnDays
 
 
 def checked_address(address: str) -> str:
@@ -18,26 +19,24 @@ def checked_address(address: str) -> str:
 
 
 class Pipeline(Settings):
+    """What a service must know of your own training pipeline."""
+
     identity: str = Field("identity", min_length=1, description="The column of ids, in a file that has several.")
     models: list[Annotated[str, AfterValidator(checked_address)]] = Field(
-        description="The address of every model that is in use or kept today. Each may include anyone."
+        description="The address of every model that you use or keep today, or `[]` if there is none. No request "
+        "counts as erased until each of them is retired."
     )
 
 
 class PipelineService(Settings):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")
-    pipeline: Pipeline
-    deadline_days: int = Field(30, ge=0, le=36_500, description="From receiving a request to its due date.")
-    warn_days: int = Field(7, ge=0, le=36_500, description="An open request is announced so long before it is due.")
-    after_release: list[str] = Field([], description="A command and its arguments, run after each release. No shell.")
+    """An erasure service that holds no data and no model. It keeps the ledger, the deadlines and the receipts."""
+
+    name: Name
+    pipeline: Pipeline = Field(description="Your own job trains and releases the models, and tells the service.")
+    deadline_days: DeadlineDays = DEADLINE_DAYS
+    warn_days: WarnDays = WARN_DAYS
+    after_release: AfterRelease = Field([])
 
     @property
     def policy(self) -> dict[str, Any]:
         return self.model_dump(include={"deadline_days", "warn_days", "after_release"})
-
-    @field_validator("after_release", mode="before")
-    @classmethod
-    def _is_a_list_of_words(cls, given: Any, info: ValidationInfo) -> Any:
-        from unlearnlab.erasure.settings import command_of  # a request needs none of that module's imports
-
-        return command_of(given, info)

@@ -1,7 +1,6 @@
 """The keys of a service file."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,6 +10,7 @@ from unlearnlab._settings import Settings
 from unlearnlab.data.images.settings import ImageData
 from unlearnlab.data.tables.remote import S3Table, SqlTable
 from unlearnlab.data.tables.settings import TableData
+from unlearnlab.erasure.common_keys import DEADLINE_DAYS, WARN_DAYS, AfterRelease, DeadlineDays, Name, WarnDays
 from unlearnlab.erasure.state import EXACT
 from unlearnlab.methods.catalog import AnyMethod, steps_of
 from unlearnlab.methods.class_clown import ClassClown
@@ -25,33 +25,68 @@ Data = Annotated[SyntheticData | TableData | S3Table | SqlTable | ImageData, Fie
 
 
 class HeldOut(Settings):
-    validation: float = Field(0.1, gt=0, lt=0.5, description="Share of identities that recovery is watched on.")
-    test: float = Field(0.1, gt=0, lt=0.5, description="Share of identities that the gates are measured on.")
+    """The people on whom a service does not train, so that it can measure its models."""
+
+    validation: float = Field(
+        0.1, gt=0, lt=0.5, description="The share of people whose accuracy decides whether a model needs recovery."
+    )
+    test: float = Field(
+        0.1, gt=0, lt=0.5, description="The share of people on whom `min_accuracy` and `max_drop` are measured."
+    )
 
 
 class Recovery(Settings):
-    drop: float = Field(0.005, ge=0, le=1, description="Recover when validation accuracy has fallen by more.")
+    """Further training on retained rows, when an approximate method has cost a built-in model accuracy."""
+
+    drop: float = Field(
+        0.005,
+        ge=0,
+        le=1,
+        description="Recover when validation accuracy is more than this below the last exact model's, or is below "
+        "`min_accuracy`.",
+    )
     steps: int = Field(200, ge=1, le=10**9, description="Batches of retained rows in one recovery.")
-    lr: float | None = Field(None, gt=0, description="By default the model's. It decays linearly to zero.")
-    rounds: int = Field(3, ge=0, le=100, description="The most rounds of recovering and re-checking.")
+    lr: float | None = Field(
+        None, gt=0, description="The learning rate, which falls linearly to zero. Without it, the model's is used."
+    )
+    rounds: int = Field(
+        3,
+        ge=0,
+        le=100,
+        description="The most rounds in one release. Each recovers if it must, and then unlearns again anyone in "
+        "quarantine whom the stopping attack detects.",
+    )
 
 
 class Policy(Settings):
-    """What `erasure update` may change."""
+    """The keys of a service that `erasure update` may change."""
 
-    method: AnyMethod = Field(ClassClown(), description="For an external model, the default is retrain.")
-    min_accuracy: float = Field(0, ge=0, le=1, description="No model is released below this test accuracy.")
+    method: AnyMethod = Field(
+        ClassClown(),
+        description="What `erasure process` does to the model. `retrain` and `sisa` erase people exactly, and any "
+        "other method only suppresses them. An external model's service that names none uses `retrain`.",
+    )
+    min_accuracy: float = Field(
+        0, ge=0, le=1, description="No model is released whose test accuracy, or external utility, is below this."
+    )
     max_drop: float = Field(
-        0.05, ge=0, le=1, description="Nor, by an approximate method, this far below the last exact."
+        0.05,
+        ge=0,
+        le=1,
+        description="An approximate release is held if its test accuracy is more than this below the last exact "
+        "model's.",
     )
-    recovery: Recovery = Recovery()
-    attacks: int = Field(3, ge=1, le=100, description="Shadow models that calibrate a release's evidence.")
-    deadline_days: int = Field(30, ge=0, le=36_500, description="From receiving a request to its due date.")
-    warn_days: int = Field(7, ge=0, le=36_500, description="An open request is announced so long before it is due.")
-    after_release: list[str] = Field(
-        [],
-        description="A command and its arguments, run after each release. No shell. The ledger keeps it.",
+    recovery: Recovery = Field(Recovery(), description="How accuracy is won back after an approximate method.")
+    attacks: int = Field(
+        3,
+        ge=1,
+        le=100,
+        description="Shadow models that calibrate a release's evidence, besides that of the stopping attack. Each "
+        "trains on half of the people, at the first approximate release after an exact one.",
     )
+    deadline_days: DeadlineDays = DEADLINE_DAYS
+    warn_days: WarnDays = WARN_DAYS
+    after_release: AfterRelease = Field([])
     require_audit: bool = Field(
         False, description="Hold an approximate release unless `erasure audit` found no leak in its method."
     )
@@ -72,42 +107,30 @@ class Policy(Settings):
     def _a_word_is_a_kind(cls, given: Any) -> Any:
         return {"kind": given} if isinstance(given, str) else given
 
-    @field_validator("after_release", mode="before")
-    @classmethod
-    def _is_a_list_of_words(cls, given: Any, info: ValidationInfo) -> Any:
-        return command_of(given, info)
-
-
-def command_of(given: Any, info: ValidationInfo) -> Any:
-    """The hook runs in whatever folder a worker has, so a file beside the service file gets its whole path."""
-    if isinstance(given, str):
-        raise ValueError(
-            "give the command and its arguments as a list, as in [systemctl, restart, scorer]; no shell reads it"
-        )
-    if not (info.context and isinstance(given, list)):
-        return given
-    folder = info.context["folder"]
-
-    def located(word: Any) -> Any:
-        with suppress(OSError):  # any text may be tried, such as one too long for a name
-            if isinstance(word, str) and set(word) & set("./") and (folder / word).is_file():
-                return str((folder / word).absolute())
-        return word
-
-    return list(map(located, given))
-
 
 class Service(Policy):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$", description="Also the model's name in MLflow.")
-    data: Data
-    model: AnyModel = Mlp()
+    """An erasure service that holds data and a model, takes people out of both, and serves the model from MLflow."""
+
+    name: Name
+    data: Data = Field(description="The rows, of which the service keeps a copy. A table needs `identity`.")
+    model: AnyModel = Field(Mlp(), description="What is trained and served. Built-in models compute on the CPU.")
     weights: Path | None = Field(
-        None, description="Adopt these weights (.safetensors or .pt, or an external model's folder), and do not train."
+        None,
+        description="A trained model to adopt as the first release: a `state_dict` in `.safetensors` or `.pt`, or an "
+        "external model's folder. It may also stand under `model`.",
     )
-    encoder: Path | None = Field(None, description="How the adopted model's inputs are made, as `export` writes it.")
-    held_out_path: Path | None = Field(None, description="A table of people whom an adopted model never saw.")
-    split: HeldOut = HeldOut()
-    seed: int = Field(0, ge=0)
+    encoder: Path | None = Field(
+        None,
+        description="How rows become the inputs of the adopted `weights`, in a file like the `encoder.json` that "
+        "`erasure export` writes. It may also stand under `model`.",
+    )
+    held_out_path: Path | None = Field(
+        None,
+        description="A table of people whom an adopted model never saw. Half of them become the validation set, and "
+        "half the test set.",
+    )
+    split: HeldOut = Field(HeldOut(), description="The shares of people who are held out of training.")
+    seed: int = Field(0, ge=0, description="Seeds who is held out, every training, and synthetic data.")
 
     @property
     def policy(self) -> dict[str, Any]:
@@ -121,9 +144,8 @@ class Service(Policy):
             return given
         given = dict(given)
         data = given.get("data")
-        if re.search(
-            r"://[^/]*@", str(data.get("path") if isinstance(data, dict) else data)
-        ):  # a later error would quote it
+        address = data.get("path") if isinstance(data, dict) else data
+        if re.search(r"://[^/]*@", str(address)):  # checked first, since a later error would quote it
             raise ValueError(
                 "data: an address may hold no password; a database goes in data.url, and S3's keys in AWS's variables"
             )
