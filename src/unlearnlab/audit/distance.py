@@ -25,7 +25,7 @@ MIN_KLOM_IDENTITIES = 72
 
 
 class Distance(Comparison):
-    """Forgetting quality and KLoM: how far unlearned models are from Gold models."""
+    """How far a method's models lie from Gold models, by forgetting quality and KLoM. It decides no verdict."""
 
     citation: ClassVar[str] = "Triantafillou et al. 2024; Georgiev et al. 2024"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL

@@ -12,7 +12,10 @@ from unlearnlab.audit.questions import Answers
 
 
 class KsRatio(CalibratedAttack):
-    """How far a model's confidence on the forget rows lies from that of a model of them alone, over Gold's."""
+    """How far a model's confidence on the forget rows lies from that of a model trained on them alone.
+
+    The distance is divided by Gold's, so 1 or more counts as forgotten. It decides no verdict.
+    """
 
     citation: ClassVar[str] = "Liu and Tsaftaris 2020"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL

@@ -27,7 +27,10 @@ class LabelsKept(Perturbed):
 
 
 class LabelOnly(SignalAttack):
-    """Whether a row gets its true label, and the share of its perturbed copies that keep it."""
+    """Whether a row gets its true label, and the share of its perturbed copies that keep it.
+
+    It finds a leak behind rounded or rescaled confidences.
+    """
 
     citation: ClassVar[str] = "Choquette-Choo et al. 2021"
     sees: ClassVar[Access] = "labels"

@@ -19,7 +19,10 @@ _BLOCK = 2**14  # pairs × rows that are scored at once, so that their arrays st
 
 
 class Lira(MembershipAttack):
-    """The likelihood-ratio attack (Carlini et al. 2022), on unlearned models (Hayes et al. 2024)."""
+    """Whether a row's margin is likelier under models that trained on it and unlearned it, or that never saw it.
+
+    This is the likelihood-ratio attack. A margin is the log-odds of a row's true class.
+    """
 
     citation: ClassVar[str] = "Carlini et al. 2022; Hayes et al. 2024"
     version: ClassVar[int] = 2
@@ -29,7 +32,8 @@ class Lira(MembershipAttack):
     kind: Literal["lira"] = "lira"
     variance: Literal["auto", "per_row", "pooled"] = Field(
         default="auto",
-        description=f"Fit variances to each row or pool them over rows; auto pools below {POOL_BELOW} models.",
+        description="Whether the margins' variances are fitted `per_row`, or `pooled` over the rows. `auto` pools "
+        f"them below {POOL_BELOW} models.",
     )
 
     def pools(self, models: int) -> bool:

@@ -21,18 +21,23 @@ Feature = Literal["loss", "confidence", "entropy", "correctness", "probabilities
 
 
 class LossMia(SeedAttack):
-    """Logistic regression on one model's outputs, forget rows against unseen rows (Gianusso 2025)."""
+    """A logistic regression that tells one model's forget rows from unseen rows. It decides no verdict."""
 
     citation: ClassVar[str] = "Gianusso 2025"
 
     kind: Literal["loss_mia"] = "loss_mia"
-    name: str | None = Field(default=None, min_length=1, description="Tells two loss_mia attacks apart.")
+    name: str | None = Field(
+        default=None,
+        min_length=1,
+        description="Tells two `loss_mia` attacks apart: the names of the later one's metrics end with it.",
+    )
     features: list[Feature] = Field(default=["loss"], min_length=1, description="What the attacker sees of each row.")
     matched: bool = Field(
         default=False,
-        description="Take non-members from the forget set's population, and keep identities whole in folds.",
+        description="Whether to compare with unseen people drawn like the forget set, and to keep each person's rows "
+        "in one fold.",
     )
-    folds: int = Field(default=5, ge=2, le=100, description="Cross-validation folds.")
+    folds: int = Field(default=5, ge=2, le=100, description="The number of cross-validation folds.")
 
     @field_validator("features")
     @classmethod

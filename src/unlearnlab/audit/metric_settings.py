@@ -25,10 +25,12 @@ Entry = TypeVar("Entry")
 
 
 class BuiltIn(Settings):
-    """A metric that has no settings. Those that need the same work come with it."""
+    """A built-in metric that has no settings. The metrics that need the same work come with it."""
 
     kind: Literal["built_in"] = "built_in"
-    name: str = Field(CUSTOMARY, description=f"One of {', '.join(_WORDS)}.")
+    name: str = Field(
+        CUSTOMARY, description=f"The metric, or `customary` for the usual set. One of `{'`, `'.join(_WORDS)}`."
+    )
 
     @field_validator("name")
     @classmethod
@@ -39,10 +41,14 @@ class BuiltIn(Settings):
 
 
 class Fairness(Settings):
-    """The gaps between the study's `groups`."""
+    """The gaps between the study's `groups`: statistical parity, equal opportunity and equalised odds."""
 
     kind: Literal["fairness"] = "fairness"
-    positive: str | None = Field(None, description="The class whose rates are compared. Of two, by default the last.")
+    positive: str | None = Field(
+        None,
+        description="The class whose rates are compared. Left out, it is the later of two classes in sorted order; "
+        "of more, each gap is the largest over the classes.",
+    )
 
     @field_validator("positive", mode="before")
     @classmethod
@@ -54,14 +60,21 @@ class CustomMetric(OwnCode):
     """Your own `metric(model, **params)`, which may also take `gold` and `full`."""
 
     kind: Literal["custom"] = "custom"
-    function: code.Reference = Field(description="file.py:function, or module:function.")
-    name: str = Field("", description="In the `metrics` view; by default the function's.")
-    definition: str = Field("", max_length=2_000, description="For the report; by default from the docstring.")
-    ideal: str = Field("", max_length=200, description="The ideal value, in words.")
-    best: Best = Field(
-        "gold", description="Whether the best value is the closest to Gold's, the highest or the lowest."
+    function: code.Reference = Field(description="Your function, as `file.py:function` or `module:function`.")
+    name: str = Field("", description="The metric's name in the `metrics` view. Left out, it is the function's.")
+    definition: str = Field(
+        "",
+        max_length=2_000,
+        description="What the report says that it measures. Left out, it is the first paragraph of the function's "
+        "docstring.",
     )
-    percent: bool = Field(False, description="Whether it is a share.")
+    ideal: str = Field("", max_length=200, description="The ideal value in words, for the report.")
+    best: Best = Field(
+        "gold",
+        description="Which value is best: the one closest to Gold's (`gold`), the highest (`high`) or the lowest "
+        "(`low`).",
+    )
+    percent: bool = Field(False, description="Whether it is a share, which a table may show as a percentage.")
 
     def content(self) -> dict[str, Any]:
         """What its values depend on."""

@@ -39,7 +39,10 @@ class NearbyMargins(Perturbed):
 
 
 class Nearby(SignalAttack):
-    """The margin at small perturbations of each row, and on rows of the same person that no model trained on."""
+    """The margin at small perturbations of each row, and on rows of the same person that no model trained on.
+
+    It finds a leak behind a filter on the exact rows to forget.
+    """
 
     citation: ClassVar[str] = "Hsu et al. 2026"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL

@@ -13,7 +13,10 @@ TOP_CLASSES = 5
 
 
 class Outputs(SignalAttack):
-    """Every logit, their sum included, and not only the true class's margin."""
+    """Every logit, their sum included, and not only the true class's margin.
+
+    It finds a leak that a method has moved out of the margin.
+    """
 
     citation: ClassVar[str] = "Shokri et al. 2017"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL

@@ -14,9 +14,11 @@ from unlearnlab.models.rows import Rows
 
 Sizes = Annotated[
     list[Annotated[float, Field(gt=0, le=4)]],
-    Field(min_length=1, max_length=16, description="Of the perturbations, in standard deviations of each input."),
+    Field(
+        min_length=1, max_length=16, description="The sizes of the perturbations, in standard deviations of each input."
+    ),
 ]
-Copies = Annotated[int, Field(ge=1, le=1000, description="Perturbed copies of a row at each size.")]
+Copies = Annotated[int, Field(ge=1, le=1000, description="How many perturbed copies of a row are made at each size.")]
 SWAPPED = 0.25  # at size 1, the share of categories and tokens that take a retained row's value
 
 

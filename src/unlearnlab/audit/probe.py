@@ -62,9 +62,12 @@ class ProbedMargins(Question):
 
 
 class Probe(SignalAttack):
-    """The margin of a linear head that is fitted, on retained rows, at each hidden layer."""
+    """The margin of a linear head that is fitted, on retained rows, at each hidden layer.
 
-    citation: ClassVar[str] = "arXiv:2405.17878"
+    It finds intact features under a damaged last layer.
+    """
+
+    citation: ClassVar[str] = "Jeon et al. 2024"
     suits: ClassVar[tuple[ModelKind, ...]] = ("classifier", "regression")
     sees: ClassVar[Access] = "weights"
 

@@ -43,16 +43,19 @@ class Relearned(Question):
 
 
 class Relearn(SignalAttack):
-    """The margin after brief fine-tuning, with Adam, on retained rows only."""
+    """The margin after brief fine-tuning, with Adam, on retained rows only.
 
-    citation: ClassVar[str] = "arXiv:2505.22310"
+    It finds knowledge that only lies dormant in the weights.
+    """
+
+    citation: ClassVar[str] = "Siddiqui et al. 2025"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL
     sees: ClassVar[Access] = "weights"
 
     kind: Literal["relearn"] = "relearn"
-    epochs: float = Field(default=1.0, gt=0, le=1000, description="Passes over retain in each round.")
-    lr: float = Field(default=1e-3, gt=0, description="Learning rate.")
-    rounds: int = Field(default=2, ge=1, le=16, description="The margins are read after each.")
+    epochs: float = Field(default=1.0, gt=0, le=1000, description="Passes over the retain set in each round.")
+    lr: float = Field(default=1e-3, gt=0, description="Adam's learning rate.")
+    rounds: int = Field(default=2, ge=1, le=16, description="Rounds of fine-tuning. The margins are read after each.")
 
     @property
     def questions(self) -> Sequence[Question]:

@@ -21,14 +21,23 @@ SHARE_OF_FULL = 0.95
 
 
 class Relearning(Settings):
-    """Relearning time and the anamnesis index (Chundawat et al. 2023)."""
+    """How many steps of training bring the forget set back, and the anamnesis index (Chundawat et al. 2023)."""
 
     kind: Literal["relearning"] = "relearning"
-    steps: int = Field(500, ge=1, le=1_000_000, description="A model that needs more is censored.")
-    lr: float = Field(1e-3, gt=0, description="Adam's learning rate. The batches are the model's own.")
-    rows: Literal["all", "forget"] = Field("all", description="Train on retain and forget, or on forget alone.")
+    steps: int = Field(
+        500,
+        ge=1,
+        le=1_000_000,
+        description="The most steps of training. A model that needs more counts with this many, and is marked in "
+        "`relearning_censored`.",
+    )
+    lr: float = Field(1e-3, gt=0, description="Adam's learning rate. The batch size is the model's.")
+    rows: Literal["all", "forget"] = Field(
+        "all",
+        description="`all` trains on the retain set and the forget set together, and `forget` on the forget set alone.",
+    )
     check_rows: int = Field(1_000, ge=1, description="The most forget rows on which accuracy is measured.")
-    every: int = Field(1, ge=1, description="Steps from one measurement to the next.")
+    every: int = Field(1, ge=1, description="Steps from one measurement of accuracy to the next.")
 
     def counted(
         self, models: Ensemble, retain: Rows, forget: Rows, checked: Rows, full_accuracy: Floats, training: Training

@@ -28,7 +28,10 @@ class VariedMargins(Question):
 
 
 class Retained(Comparison):
-    """lira on some retained people, whom half of the models leave out. `audit.retained` adds it to an audit."""
+    """Whether unlearning some people exposes those who stay: `lira` on retained people, before and after.
+
+    `audit.retained` adds it to an audit. It decides no verdict.
+    """
 
     citation: ClassVar[str] = "Hayes et al. 2024"
     suits: ClassVar[tuple[ModelKind, ...]] = ANY_MODEL

@@ -13,14 +13,28 @@ from unlearnlab.audit.ranks import count_below
 
 
 class Rmia(MembershipAttack):
-    """The offline relative membership attack (Zarifzadeh et al. 2024)."""
+    """How far a model raises a row's probability above other models', against the same ratio on unseen rows.
+
+    This is the relative membership attack, in its offline form.
+    """
 
     citation: ClassVar[str] = "Zarifzadeh et al. 2024"
     two_sided: ClassVar[bool] = True
 
     kind: Literal["rmia"] = "rmia"
-    a: float = Field(default=0.3, ge=0, lt=1, description="Slope of a member's probability against a non-member's.")
-    gamma: float = Field(default=1.0, ge=1, le=100, description="The factor by which a row must beat a population row.")
+    a: float = Field(
+        default=0.3,
+        ge=0,
+        lt=1,
+        description="The assumed slope of a row's probability under a model that trained on it, against that under "
+        "one that did not.",
+    )
+    gamma: float = Field(
+        default=1.0,
+        ge=1,
+        le=100,
+        description="The factor by which a row's ratio must exceed an unseen row's to count as beating it.",
+    )
 
     def scorer(self, evidence: Evidence) -> Scorer:
         if evidence.population is None or not evidence.population.size:

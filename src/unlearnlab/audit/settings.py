@@ -10,31 +10,49 @@ MAX_MODELS = 2048
 
 
 class Audit(Settings):
-    """The size of the audit, and the precision of its statistics."""
+    """The audit attacks many models that each trained on some of the people, and gives each method a verdict."""
 
     models: int = Field(
-        default=64, description=f"An even number from {MIN_MODELS} to {MAX_MODELS}; or 1, 2 or 4 for a one-run audit."
+        default=64,
+        description=f"How many models are trained, and unlearned by each method. Use an even number from {MIN_MODELS} "
+        f"to {MAX_MODELS}, or 1, 2 or 4 for a one-run audit.",
     )
     tolerance: float = Field(
-        default=0.03, gt=0, description="The loss of test accuracy or utility against Gold that counts as kept."
+        default=0.03,
+        gt=0,
+        description="The loss of test accuracy against Gold that still counts as `kept`: 0.01 is one point. Without "
+        "classes, it is in the unit of R² or of `utility`.",
     )
     permutations: int = Field(
-        default=199, ge=39, le=99_999, description="Redrawn designs behind the test and the AUC intervals."
+        default=199,
+        ge=39,
+        le=99_999,
+        description="How often the design, which says who trained each model, is redrawn for the test against chance "
+        "and for the AUCs' intervals.",
     )
-    resamples: int = Field(default=1000, ge=200, le=100_000, description="Bootstrap draws behind the KLoM intervals.")
+    resamples: int = Field(
+        default=1000,
+        ge=200,
+        le=100_000,
+        description="Bootstrap draws behind the intervals of KLoM, which the `distance` attack measures.",
+    )
     remaining: float = Field(
-        default=0.5, gt=0, le=1, description="no_leak_found needs less than this share of Full's leak to be left."
+        default=0.5,
+        gt=0,
+        le=1,
+        description="`no_leak_found` needs the 95% bound on the share of Full's leak that is left to be below this.",
     )
     retained: bool = Field(
         default=False,
-        description="Also measure how exposed retained people are, before and after. It trains more models.",
+        description="Whether to measure also how exposed retained people are, before and after unlearning. It trains "
+        "more models.",
     )
     canaries: int = Field(
         default=0,
         ge=0,
         le=100_000,
         multiple_of=2,
-        description="Synthetic people to add to the candidates, made to be memorised.",
+        description="How many synthetic people, made to be memorised, are added to the people whom the audit attacks.",
     )
 
     @property

@@ -12,12 +12,18 @@ from unlearnlab.audit.shadow import ShadowAttack
 
 
 class Shadow(SeedAttack):
-    """A logistic regression per class, fitted on a shadow model's probabilities (Felps et al. 2020)."""
+    """A logistic regression for each class, fitted on a shadow model's probabilities. It decides no verdict."""
 
     citation: ClassVar[str] = "Shokri et al. 2017, as in Felps et al. 2020"
 
     kind: Literal["shadow"] = "shadow"
-    models: int = Field(default=3, ge=1, le=1000, description="Independent attack models. No method stops on one.")
+    models: int = Field(
+        default=3,
+        ge=1,
+        le=1000,
+        description="How many independent attacks are fitted, each on a shadow model of its own. No method stops on "
+        "any of them.",
+    )
 
     @property
     def shadows(self) -> int:

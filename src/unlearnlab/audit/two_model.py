@@ -25,7 +25,10 @@ Features = Callable[[Ints, Ints], Floats]  # from a model index and a row index,
 
 
 class TwoModel(Comparison):
-    """A classifier on the outputs from before and after unlearning (Chen et al. 2021)."""
+    """A classifier on a model's outputs from both before and after unlearning.
+
+    It detects people even after true retraining, so it decides no verdict.
+    """
 
     citation: ClassVar[str] = "Chen et al. 2021"
     design: ClassVar[Design] = "paired"

@@ -11,7 +11,7 @@ from unlearnlab.models.trainer import Trainer, track_statistics
 
 
 class BadTeacher(Descent, Method):
-    """Distil an untrained network on forget, and Full on a share of retain."""
+    """Train the model to imitate an untrained network on the forget set, and Full on a sample of the retain set."""
 
     citation: ClassVar[str] = "Chundawat et al. 2023"
     declared: ClassVar[dict[str, Range]] = STEPPING | {"retain_share": Range(low=0.1, high=1.0)}
@@ -19,9 +19,13 @@ class BadTeacher(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower", "retain_share": "lower"}
 
     kind: Literal["bad_teacher"] = "bad_teacher"
-    epochs: float = Field(2, gt=0, le=100_000, description="Passes over forget and the sample of retain.")
-    retain_share: float = Field(0.3, gt=0, le=1, description="The share of retain that is sampled.")
-    temperature: float = Field(1.0, gt=0, description="Softens all three models' outputs.")
+    epochs: float = Field(
+        2, gt=0, le=100_000, description="Passes over the forget set and the sample of the retain set."
+    )
+    retain_share: float = Field(0.3, gt=0, le=1, description="The share of the retain set that is sampled.")
+    temperature: float = Field(
+        1.0, gt=0, description="Divides the logits of the model and of both teachers, which softens their outputs."
+    )
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         sizes = np.ceil(self.retain_share * request.retain.sizes).astype(np.int64)

@@ -21,9 +21,13 @@ class Boundary(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower"}
 
     kind: Literal["boundary"] = "boundary"
-    bound: float = Field(0.5, gt=0, description="The step in each input, in standard deviations.")
-    epochs: float = Field(10, gt=0, le=100_000, description="Passes over forget.")
-    lr: float = Field(1e-4, gt=0, description="Learning rate. No retained row holds the model in place.")
+    bound: float = Field(
+        0.5, gt=0, description="The size of the adversarial step in each input, in standard deviations of that input."
+    )
+    epochs: float = Field(10, gt=0, le=100_000, description="Passes over the forget set.")
+    lr: float = Field(
+        1e-4, gt=0, description="The learning rate. It matters much, since no retained row holds the model in place."
+    )
 
     @property
     def moves_inputs(self) -> bool:

@@ -58,7 +58,9 @@ class Chain(Method):
 
     kind: Literal["chain"] = "chain"
     steps: list[Annotated[Step, Field(discriminator="kind")]] = Field(
-        min_length=1, max_length=20, description="The methods, in order. Ranges name their settings as 0.lr."
+        min_length=1,
+        max_length=20,
+        description="The methods, in order. In `ranges`, a step's setting begins with its place, as in `0.lr`.",
     )
 
     @property

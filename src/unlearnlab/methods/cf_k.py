@@ -9,7 +9,7 @@ from unlearnlab.models.trainer import fit
 
 
 class CfK(Descent, Method):
-    """Freeze all but the last k layers, and fine-tune those on retain."""
+    """Freeze all but the last `k` layers, and fine-tune those on the retain set."""
 
     citation: ClassVar[str] = "Goel et al. 2022"
     declared: ClassVar[dict[str, Range]] = STEPPING | {"k": Range(low=1, high=5)}
@@ -18,9 +18,9 @@ class CfK(Descent, Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["cf_k"] = "cf_k"
-    k: int = Field(3, ge=1, description="Layers that move, counted from the output.")
-    epochs: float = Field(5, gt=0, le=100_000, description="Passes over retain.")
-    lr: float = Field(1e-2, gt=0, description="Learning rate.")
+    k: int = Field(3, ge=1, description="How many layers are trained, counted from the output.")
+    epochs: float = Field(5, gt=0, le=100_000, description="Passes over the retain set.")
+    lr: float = Field(1e-2, gt=0, description="The learning rate.")
 
     @property
     def regresses(self) -> bool:

@@ -6,7 +6,7 @@ from unlearnlab.models.ensemble import Ensemble
 
 
 class ClassClown(Redacting, Method):
-    """Train on each point under a wrong label, beside true rows of its class, until a shadow attack calls it out.
+    """Train on each row to forget under a wrong label, beside true rows of its class, until a shadow attack misses it.
 
     It is built to fool that attack: it suppresses, and does not erase.
     """

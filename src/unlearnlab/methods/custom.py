@@ -16,15 +16,21 @@ from unlearnlab.models.looped import seeded
 class Custom(OwnCode, Method):
     """Your own `unlearn(model, retain, forget, validation, **params)`, in plain PyTorch."""
 
-    citation: ClassVar[str] = "the form of the NeurIPS 2023 unlearning challenge"
+    citation: ClassVar[str] = "Triantafillou et al. 2024, the form of the NeurIPS 2023 unlearning challenge"
 
     kind: Literal["custom"] = "custom"
-    function: code.Reference = Field(description="file.py:function, or module:function.")
-    batch_size: int = Field(128, ge=1, le=65_536, description="Rows per batch of the three loaders.")
-    gentler_with: dict[str, Literal["lower", "raise"]] = Field(
-        {}, description="The params that limit its damage, as {strength: lower}. A note names them."
+    function: code.Reference = Field(description="Your function, as `file.py:function` or `module:function`.")
+    batch_size: int = Field(
+        128, ge=1, le=65_536, description="Rows in each batch of the `retain`, `forget` and `validation` loaders."
     )
-    cheaper_with: dict[str, Literal["lower", "raise"]] = Field({}, description="Those that limit its cost.")
+    gentler_with: dict[str, Literal["lower", "raise"]] = Field(
+        {},
+        description="The `params` that limit its loss of accuracy, and which way to move each, as in `{strength: "
+        "lower}`. A note on lost accuracy names them.",
+    )
+    cheaper_with: dict[str, Literal["lower", "raise"]] = Field(
+        {}, description="The `params` that limit its cost, and which way to move each. A note on cost names them."
+    )
 
     @property
     def stacks(self) -> bool:

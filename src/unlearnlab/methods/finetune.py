@@ -9,7 +9,7 @@ from unlearnlab.models.trainer import fit
 
 
 class Finetune(Descent, Method):
-    """Go on training, on retain alone."""
+    """Go on training, on the retain set alone."""
 
     citation: ClassVar[str] = "Golatkar, Achille and Soatto 2020; Gianusso 2025, section 2"
     declared: ClassVar[dict[str, Range]] = STEPPING
@@ -18,8 +18,10 @@ class Finetune(Descent, Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["finetune"] = "finetune"
-    epochs: float = Field(5, gt=0, le=100_000, description="Passes over retain.")
-    lr: float = Field(1e-2, gt=0, description="Learning rate. At training's own rate, little is forgotten.")
+    epochs: float = Field(5, gt=0, le=100_000, description="Passes over the retain set.")
+    lr: float = Field(
+        1e-2, gt=0, description="The learning rate. At the rate that trained the model, little is forgotten."
+    )
 
     @property
     def regresses(self) -> bool:

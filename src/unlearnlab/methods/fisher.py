@@ -11,7 +11,7 @@ from unlearnlab.models.lazy import torch
 
 
 class Fisher(Method):
-    """Add noise to each weight, with variance α over its diagonal Fisher information on retain."""
+    """Add Gaussian noise to each weight, with variance `alpha` over its Fisher information on the retain set."""
 
     citation: ClassVar[str] = "Golatkar, Achille and Soatto 2020"
     declared: ClassVar[dict[str, Range]] = {
@@ -22,8 +22,15 @@ class Fisher(Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["fisher"] = "fisher"
-    alpha: float = Field(1e-4, gt=0, description="Scales the variance.")
-    max_variance: float = Field(1e-2, gt=0, description="The clamp, for weights that retain hardly uses.")
+    alpha: float = Field(
+        1e-4, gt=0, description="Scales the noise's variance. A larger value forgets more, and damages more."
+    )
+    max_variance: float = Field(
+        1e-2,
+        gt=0,
+        description="The largest variance of any weight's noise. It limits the weights that the retain set hardly "
+        "uses.",
+    )
 
     @property
     def regresses(self) -> bool:

@@ -22,10 +22,14 @@ class Influence(Method):
     cheaper: ClassVar[Limits] = {"fisher_rows": "lower"}
 
     kind: Literal["influence"] = "influence"
-    alpha: float = Field(0.2, gt=0, description="Scales the step.")
-    damping: float = Field(0.1, gt=0, description="Added to the Fisher information, before it is inverted.")
-    fisher_rows: int = Field(1000, ge=1, description="Retained rows on which that information is estimated.")
-    batch_size: int = Field(128, ge=1, le=65_536, description="Rows in each pass that sums a gradient.")
+    alpha: float = Field(0.2, gt=0, description="α, which scales the step.")
+    damping: float = Field(
+        0.1,
+        gt=0,
+        description="Added to the Fisher information before it is inverted. A larger value shortens the step.",
+    )
+    fisher_rows: int = Field(1000, ge=1, description="How many retained rows the Fisher information is estimated on.")
+    batch_size: int = Field(128, ge=1, le=65_536, description="Rows that are read at once while a gradient is summed.")
 
     @property
     def regresses(self) -> bool:

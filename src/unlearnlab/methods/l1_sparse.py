@@ -11,7 +11,7 @@ from unlearnlab.models.trainer import Trainer
 
 
 class L1Sparse(Descent, Method):
-    """Fine-tune on retain with an L1 penalty that decays linearly to zero."""
+    """Fine-tune on the retain set, with an L1 penalty on the weights that decays linearly to zero."""
 
     citation: ClassVar[str] = "Jia et al. 2023"
     declared: ClassVar[dict[str, Range]] = STEPPING | {"gamma": log_range(1e-5, 1e-2)}
@@ -20,9 +20,9 @@ class L1Sparse(Descent, Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["l1_sparse"] = "l1_sparse"
-    gamma: float = Field(1e-3, ge=0, description="The penalty's weight at the first step.")
-    epochs: float = Field(5, gt=0, le=100_000, description="Passes over retain.")
-    lr: float = Field(1e-2, gt=0, description="Learning rate.")
+    gamma: float = Field(1e-3, ge=0, description="The weight of the L1 penalty at the first step.")
+    epochs: float = Field(5, gt=0, le=100_000, description="Passes over the retain set.")
+    lr: float = Field(1e-2, gt=0, description="The learning rate.")
 
     @property
     def regresses(self) -> bool:

@@ -35,10 +35,14 @@ class Request:
 class Range(Settings):
     """The values that tuning may give one setting."""
 
-    low: int | float | None = Field(None, description="Whole numbers are tried if both ends are whole.")
+    low: int | float | None = Field(
+        None, description="The lower end, included. If both ends are whole numbers, only whole numbers are tried."
+    )
     high: int | float | None = Field(None, description="The upper end, included.")
-    log: bool = Field(False, description="Search on a logarithmic scale.")
-    choices: list[JsonValue] | None = Field(None, min_length=1, description="In place of low and high.")
+    log: bool = Field(False, description="Whether to search on a logarithmic scale.")
+    choices: list[JsonValue] | None = Field(
+        None, min_length=1, description="The values to try, in place of `low` and `high`."
+    )
 
     @model_validator(mode="after")
     def _is_searchable(self) -> Self:
@@ -73,6 +77,8 @@ Limits = dict[str, Literal["lower", "raise", "set", "change"]]  # settings, and 
 
 
 class Method(Settings):
+    """What every unlearning method has."""
+
     citation: ClassVar[str]
     declared: ClassVar[dict[str, Range]] = {}  # what tuning searches, unless the study says otherwise
     gentler: ClassVar[Limits] = {}  # what limits its damage, the surest first
@@ -81,8 +87,17 @@ class Method(Settings):
     version: ClassVar[int] = 1  # raise it when a change alters the method's results
 
     kind: str
-    name: str | None = Field(None, min_length=1, max_length=100, description="Defaults to the kind.")
-    ranges: dict[str, Range] = Field({}, description="Ranges for tuning, over those that the method declares.")
+    name: str | None = Field(
+        None,
+        min_length=1,
+        max_length=100,
+        description="The method's name in the results. Without one, it is named by its `kind`.",
+    )
+    ranges: dict[str, Range] = Field(
+        {},
+        description="For each setting named here, the values that tuning may give it, in place of the method's own "
+        "range.",
+    )
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         """Change `ensemble` in place."""

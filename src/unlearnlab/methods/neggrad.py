@@ -9,7 +9,7 @@ from unlearnlab.models.trainer import Trainer
 
 
 class NegGrad(Descent, Method):
-    """Ascend the loss on forget, until accuracy on retain has fallen by `max_drop`."""
+    """Ascend the loss on the forget set, until accuracy on the retain set has fallen by `max_drop`."""
 
     citation: ClassVar[str] = "Golatkar, Achille and Soatto 2020; Gianusso 2025, section 2"
     declared: ClassVar[dict[str, Range]] = {
@@ -22,8 +22,16 @@ class NegGrad(Descent, Method):
 
     kind: Literal["neggrad"] = "neggrad"
     steps: int = Field(50, ge=1, le=1_000_000, description="The most steps that a model takes.")
-    max_drop: float = Field(0.1, gt=0, le=1, description="The loss of retain accuracy, or R², at which a model stops.")
-    check_rows: int = Field(512, ge=1, description="Retain rows on which that accuracy is checked at each step.")
+    max_drop: float = Field(
+        0.1,
+        gt=0,
+        le=1,
+        description="The fall in accuracy on the retain set at which a model stops: 0.01 is one point. In a "
+        "regression it is a fall in R².",
+    )
+    check_rows: int = Field(
+        512, ge=1, description="How many retained rows that accuracy is measured on, after each step."
+    )
 
     @property
     def regresses(self) -> bool:

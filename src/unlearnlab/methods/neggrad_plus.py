@@ -19,10 +19,19 @@ class NegGradPlus(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower"}
 
     kind: Literal["neggrad_plus"] = "neggrad_plus"
-    beta: float = Field(0.95, ge=0, le=1, description="The weight of retain.")
-    epochs: float = Field(3, gt=0, le=100_000, description="Passes over retain.")
-    lr: float = Field(3e-3, gt=0, description="Learning rate.")
-    schedule: Schedule = Field("linear", description="At a constant rate the ascent runs away.")
+    beta: float = Field(
+        0.95,
+        ge=0,
+        le=1,
+        description="β, the weight of the loss on the retain set. The forget set's has the weight 1 − β.",
+    )
+    epochs: float = Field(3, gt=0, le=100_000, description="Passes over the retain set.")
+    lr: float = Field(3e-3, gt=0, description="The learning rate.")
+    schedule: Schedule = Field(
+        "linear",
+        description="How `lr` changes: `linear` and `cosine` lower it towards zero. At a `constant` rate the ascent "
+        "runs away.",
+    )
 
     @property
     def regresses(self) -> bool:

@@ -14,9 +14,9 @@ from unlearnlab.models.trainer import TRACKING_STEPS, fit, gradient_of, track_st
 
 
 class NoisyFinetune(Descent, Noised, Method):
-    """Clip the weights, take clipped and noised steps on retain, then fine-tune on retain. It promises an ε.
+    """Clip the weights, take clipped and noised steps on the retain set, and then fine-tune on it.
 
-    The promise is that the result is (ε, δ)-close to that of the same method on a model that never saw forget.
+    It promises that the result is (ε, δ)-close to that of the same method on a model that never saw the forget set.
     """
 
     citation: ClassVar[str] = "Koloskova et al. 2025, gradient clipping"
@@ -26,21 +26,33 @@ class NoisyFinetune(Descent, Noised, Method):
     retain_only: ClassVar[bool] = True
 
     kind: Literal["noisy_finetune"] = "noisy_finetune"
-    epsilon: float | None = Field(None, ge=0.05, le=1000, description="The ε to promise; 1 unless noise is given.")
-    noise: float | None = Field(
-        None, ge=1e-12, description="In place of epsilon: σ, added to each weight in each step."
+    epsilon: float | None = Field(
+        None,
+        ge=0.05,
+        le=1000,
+        description="The ε to promise, from which the noise follows. With neither this nor `noise`, ε is 1.",
     )
-    steps: int = Field(10, ge=1, le=1_000_000, description="T, the noisy steps.")
+    noise: float | None = Field(
+        None,
+        ge=1e-12,
+        description="In place of `epsilon`: σ, the standard deviation of the noise on each weight in each noisy step.",
+    )
+    steps: int = Field(10, ge=1, le=1_000_000, description="T, the number of noisy steps.")
     clip_weights: float = Field(1.0, gt=0, description="C₀, the norm to which the starting weights are cut.")
     clip: float | None = Field(
         None,
         gt=0,
-        description="C₁, the largest norm of a noisy step's gradient: about 10, and more at a higher epsilon.",
+        description="C₁, the largest norm of a noisy step's gradient. Left out, it is about 10, and more at a higher "
+        "`epsilon`.",
     )
-    noisy_lr: float = Field(1e-3, gt=0, description="γ, the rate of the noisy steps, which are plain SGD.")
-    noisy_decay: float = Field(500.0, ge=0, description="λ, their weight decay. γλ must be under 1.")
-    epochs: float = Field(5, ge=0, le=100_000, description="Passes over retain afterwards, without noise.")
-    lr: float = Field(1e-2, gt=0, description="Learning rate of those passes.")
+    noisy_lr: float = Field(1e-3, gt=0, description="γ, the learning rate of the noisy steps, which are plain SGD.")
+    noisy_decay: float = Field(
+        500.0, ge=0, description="λ, the weight decay of the noisy steps. Its product with `noisy_lr` must be under 1."
+    )
+    epochs: float = Field(
+        5, ge=0, le=100_000, description="Passes over the retain set after the noisy steps, without noise."
+    )
+    lr: float = Field(1e-2, gt=0, description="The learning rate of the passes after the noisy steps.")
 
     @model_validator(mode="after")
     def _decay_contracts(self) -> Self:

@@ -10,7 +10,7 @@ from unlearnlab.models.trainer import fit, track_statistics
 
 
 class RandomLabels(Descent, Method):
-    """Give the forget rows wrong labels, and train on them together with retain."""
+    """Give the forget set's rows wrong labels at random, and train on them together with the retain set."""
 
     citation: ClassVar[str] = "Graves, Nagisetty and Ganesh 2021"
     declared: ClassVar[dict[str, Range]] = STEPPING
@@ -18,7 +18,7 @@ class RandomLabels(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower"}
 
     kind: Literal["random_labels"] = "random_labels"
-    epochs: float = Field(1, gt=0, le=100_000, description="Passes over retain and forget.")
+    epochs: float = Field(1, gt=0, le=100_000, description="Passes over the retain set and the forget set together.")
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:
         forget = mislabelled(request.forget.untracked(), ensemble.streams("labels"))

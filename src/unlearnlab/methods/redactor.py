@@ -18,26 +18,79 @@ from unlearnlab.models.trainer import Trainer, fit
 
 
 class Redacting(Descent):
+    """How Class Clown redacts. A point is a row to forget, and it is "in" while the shadow attack calls it a member."""
+
     redactor_version: ClassVar[int] = 1  # raise it, and `ClassClown.version`, when a change alters a redaction
 
-    lr: float = Field(1e-4, gt=0, description="Learning rate. Each redaction has a fresh optimiser.")
-    batch_size: int = Field(32, ge=1, le=65_536, description="The most points in one step, besides their true rows.")
-    true_points: int = Field(10, ge=0, le=10_000, description="Retained rows of its class that go with each point.")
+    lr: float = Field(1e-4, gt=0, description="The learning rate. Each redaction has a fresh optimiser.")
+    batch_size: int = Field(
+        32,
+        ge=1,
+        le=65_536,
+        description="The most points, or rows to forget, in one step. Their `true_points` come on top.",
+    )
+    true_points: int = Field(
+        10,
+        ge=0,
+        le=10_000,
+        description="How many retained rows go with each point under their true labels, drawn anew at each step.",
+    )
     true_from: Literal["class", "all"] = Field(
-        "class", description="all: draw those rows from every class, which holds the other classes in place too."
+        "class",
+        description="Where the `true_points` come from: the point's own `class`, or `all` classes, which loses less "
+        "accuracy.",
     )
-    max_epochs: int = Field(25, ge=1, le=100_000, description="After so many, a point that is still in stays in.")
-    wrong_class: Literal["random", "runner_up", "least_likely"] = Field("random", description="It is chosen once.")
-    together: Literal["point", "identity", "all"] = Field("identity", description="What one redaction takes on.")
+    max_epochs: int = Field(
+        25,
+        ge=1,
+        le=100_000,
+        description="The most steps on one point in one redaction. If the attack still finds it then, it stays "
+        "unredacted.",
+    )
+    wrong_class: Literal["random", "runner_up", "least_likely"] = Field(
+        "random",
+        description="The wrong label of a point, chosen once: a `random` one, or the model's `runner_up` or "
+        "`least_likely` class.",
+    )
+    together: Literal["point", "identity", "all"] = Field(
+        "identity",
+        description="What one redaction takes on: one `point`, all the points of one `identity`, or `all` of them.",
+    )
     order: Literal["arrival", "most_confident", "least_confident", "by_class"] = Field(
-        "arrival", description="The order of the queue."
+        "arrival",
+        description="The order of the redactions: as the rows come, by the attack's confidence in them, or by class.",
     )
-    rechecks: int = Field(5, ge=0, le=1_000, description="The most rounds of redacting again what came back.")
-    min_accuracy: float | None = Field(None, gt=0, le=1, description="Recover when validation accuracy is below it.")
-    max_drop: float | None = Field(None, ge=0, le=1, description="Or when it has fallen by more than this.")
-    recover_on: Literal["retain", "new"] = Field("retain", description="new: validation rows that the floor omits.")
-    recovery_epochs: float = Field(1, gt=0, le=100_000, description="Passes in one recovery, at this method's lr.")
-    check_rows: int = Field(1000, ge=1, description="Validation rows on which the floor is checked.")
+    rechecks: int = Field(
+        5,
+        ge=0,
+        le=1_000,
+        description="After each redaction and recovery, the most rounds of redacting again the points that the "
+        "attack finds again.",
+    )
+    min_accuracy: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The model recovers, by training briefly, whenever its validation accuracy is below this share.",
+    )
+    max_drop: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The model recovers whenever its validation accuracy is more than this below where it began: "
+        "0.01 is one point.",
+    )
+    recover_on: Literal["retain", "new"] = Field(
+        "retain",
+        description="What a recovery trains on: the `retain` set, or `new` rows, from half of the validation people. "
+        "Accuracy is then checked on the other half.",
+    )
+    recovery_epochs: float = Field(
+        1, gt=0, le=100_000, description="Passes over those rows in one recovery, at this method's `lr`."
+    )
+    check_rows: int = Field(
+        1000, ge=1, description="The most validation rows on which `min_accuracy` and `max_drop` are checked."
+    )
 
     @property
     def recovers(self) -> bool:

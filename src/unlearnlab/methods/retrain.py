@@ -14,18 +14,26 @@ Model = TypeVar("Model", bound=Training)
 
 
 class Retrain(Method):
-    """Train a new model on retain, as Gold is trained but from other seeds, or within a budget. It is exact."""
+    """Train a new model on the retain set, as Gold is trained but from other seeds, or within a budget. It is exact."""
 
-    citation: ClassVar[str] = "the reference of Cao and Yang 2015"
+    citation: ClassVar[str] = "Cao and Yang 2015, where it is the baseline"
     retain_only: ClassVar[bool] = True
 
     kind: Literal["retrain"] = "retrain"
-    epochs: float | None = Field(None, gt=0, le=100_000, description="Passes over retain; by default the model's.")
-    budget: float | None = Field(
-        None, gt=0, le=1, description="In place of epochs: the share of Gold's cost. Tuning then searches the next two."
+    epochs: float | None = Field(
+        None, gt=0, le=100_000, description="Passes over the retain set. Left out, they are the model's `epochs`."
     )
-    lr: float | None = Field(None, gt=0, description="Learning rate; by default the model's.")
-    schedule: Schedule | None = Field(None, description="By default the model's.")
+    budget: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="In place of `epochs`: the share of Gold's cost to spend. Tuning then searches `lr` and "
+        "`schedule`.",
+    )
+    lr: float | None = Field(None, gt=0, description="The learning rate. Left out, it is the model's.")
+    schedule: Schedule | None = Field(
+        None, description="How `lr` changes during training. Left out, it is the model's."
+    )
 
     @property
     def regresses(self) -> bool:

@@ -16,7 +16,7 @@ from unlearnlab.models.trainer import Trainer, fit, track_statistics
 
 
 class SalUn(Descent, Method):
-    """Random labels, moving only the weights with the largest gradient on forget."""
+    """Train as `random_labels` does, but move only the weights with the largest gradient on the forget set."""
 
     citation: ClassVar[str] = "Fan et al. 2024"
     declared: ClassVar[dict[str, Range]] = STEPPING | {"share": Range(low=0.1, high=0.9)}
@@ -24,10 +24,12 @@ class SalUn(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower"}
 
     kind: Literal["salun"] = "salun"
-    share: float = Field(0.5, gt=0, le=1, description="The share of weights that may move.")
-    epochs: float = Field(1, gt=0, le=100_000, description="Passes over retain and forget.")
+    share: float = Field(0.5, gt=0, le=1, description="The share of the weights that may move.")
+    epochs: float = Field(1, gt=0, le=100_000, description="Passes over the retain set and the forget set.")
     variant: Literal["default", "authors"] = Field(
-        "default", description="authors: each epoch takes forget under new labels of any class, and then retain."
+        "default",
+        description="`authors` follows the authors' code: each epoch passes over the forget set under new labels of "
+        "any class, and then over the retain set.",
     )
 
     def unlearn(self, ensemble: Ensemble, request: Request) -> None:

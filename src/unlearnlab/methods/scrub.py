@@ -19,7 +19,7 @@ _AUTHORS_DECAYS = (3, 5, 9)  # after so many epochs, the rate falls to a tenth
 
 
 class Scrub(Descent, Method):
-    """With Full as the teacher, move away from it on forget at first, and stay near it on retain throughout."""
+    """With Full as the teacher, move away from it on the forget set at first, and stay near it on the retain set."""
 
     citation: ClassVar[str] = "Kurmanji et al. 2023"
     declared: ClassVar[dict[str, Range]] = STEPPING | {
@@ -31,17 +31,28 @@ class Scrub(Descent, Method):
     cheaper: ClassVar[Limits] = {"epochs": "lower"}
 
     kind: Literal["scrub"] = "scrub"
-    epochs: int = Field(5, ge=1, le=10_000, description="Passes over retain.")
-    forget_epochs: int = Field(2, ge=0, description="How many of them begin with a pass over forget.")
-    lr: float = Field(3e-3, gt=0, description="Learning rate.")
-    alpha: float = Field(0.1, ge=0, description="The weight of the divergence on retain.")
-    gamma: float = Field(1.0, ge=0, description="The weight of the cross-entropy on retain.")
-    temperature: float = Field(4.0, gt=0, description="Softens both models' outputs.")
-    rewind: bool = Field(False, description="Keep the epoch whose forget error is nearest the validation error.")
-    forget_batch_size: int | None = Field(None, ge=1, le=65_536, description="On forget; by default batch_size.")
+    epochs: int = Field(5, ge=1, le=10_000, description="Passes over the retain set.")
+    forget_epochs: int = Field(
+        2, ge=0, description="How many of the first `epochs` begin with a pass over the forget set."
+    )
+    lr: float = Field(3e-3, gt=0, description="The learning rate.")
+    alpha: float = Field(0.1, ge=0, description="The weight of the divergence from Full on the retain set.")
+    gamma: float = Field(1.0, ge=0, description="The weight of the cross-entropy on the retain set.")
+    temperature: float = Field(
+        4.0, gt=0, description="Divides the logits of the model and of Full, which softens their outputs."
+    )
+    rewind: bool = Field(
+        False,
+        description="Whether to go back to the epoch whose error on the forget set is nearest the final validation "
+        "error.",
+    )
+    forget_batch_size: int | None = Field(
+        None, ge=1, le=65_536, description="Rows in each step on the forget set. Left out, it is `batch_size`."
+    )
     variant: Literal["default", "authors"] = Field(
         "default",
-        description="authors: lr falls tenfold after epochs 3, 5 and 9, and rewind validates on forget's classes.",
+        description="`authors` follows the authors' code: `lr` falls tenfold after epochs 3, 5 and 9, and `rewind` "
+        "validates on the forget set's classes.",
     )
 
     def rates(self, progress: NDArray[np.float64]) -> NDArray[np.float64]:

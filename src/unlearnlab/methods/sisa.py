@@ -27,7 +27,7 @@ class Shard:
 
 
 class Sisa(Method):
-    """Train shards of whole identities slice by slice; retrain those affected from their last clean slice.
+    """Train a model on each shard of the people, slice by slice. Retrain the affected shards from a clean checkpoint.
 
     It is exact, and starts from a SISA model (`sisa_full`) in place of Full.
     """
@@ -39,8 +39,18 @@ class Sisa(Method):
     retain_only: ClassVar[bool] = True  # of the forget set it reads the ids alone
 
     kind: Literal["sisa"] = "sisa"
-    shards: int = Field(4, ge=1, le=256, description="Independent models, which vote.")
-    slices: int = Field(2, ge=1, le=64, description="Checkpoints per shard.")
+    shards: int = Field(
+        4,
+        ge=1,
+        le=256,
+        description="How many groups the people are dealt into. Each has a model of its own, and the models vote.",
+    )
+    slices: int = Field(
+        2,
+        ge=1,
+        le=64,
+        description="How many stages a shard trains in. Each adds some of its people, and ends with a checkpoint.",
+    )
 
     @property
     def stacks(self) -> bool:

@@ -14,7 +14,7 @@ _AUTHORS_BATCH = 64
 
 
 class Ssd(Method):
-    """Selective synaptic dampening: shrink the weights that matter far more to forget than to all rows."""
+    """Selective synaptic dampening: shrink the weights that matter far more to the forget set than to all rows."""
 
     citation: ClassVar[str] = "Foster, Schoepf and Brintrup 2024"
     declared: ClassVar[dict[str, Range]] = {"alpha": log_range(0.02, 20.0), "dampening": log_range(0.02, 5.0)}
@@ -24,13 +24,26 @@ class Ssd(Method):
     alpha: float = Field(
         2.0,
         gt=0,
-        description="The ratio of importances that selects a weight; none exceeds 1 / forget's share.",
+        description="A weight is shrunk if it is more than this many times as important to the forget set as to all "
+        "rows. No ratio exceeds 1 over the forget set's share of the rows.",
     )
-    dampening: float = Field(1.0, ge=0, description="The paper's λ. Smaller values shrink more.")
+    dampening: float = Field(
+        1.0,
+        ge=0,
+        description="The paper's λ. A selected weight is multiplied by λ over its ratio of importances, so smaller "
+        "values shrink more.",
+    )
     variant: Literal["default", "authors"] = Field(
-        "default", description="authors: square each batch's mean gradient, and not each row's."
+        "default",
+        description="`authors` follows the authors' code: importance is the square of each batch's mean gradient, "
+        "and not of each row's.",
     )
-    batch_size: int = Field(_AUTHORS_BATCH, ge=1, le=65_536, description="Rows in such a batch.")
+    batch_size: int = Field(
+        _AUTHORS_BATCH,
+        ge=1,
+        le=65_536,
+        description="Rows in each of those batches. It counts only with `variant: authors`.",
+    )
 
     @model_validator(mode="after")
     def _batches_are_the_authors(self) -> Self:

@@ -31,17 +31,32 @@ class Unsir(Descent, Method):
     cheaper: ClassVar[Limits] = {"noise_rows": "lower", "retain_share": "lower"}
 
     kind: Literal["unsir"] = "unsir"
-    noise_rows: int = Field(32, ge=1, le=65_536, description="Inputs to learn, shared among forget's labels.")
-    noise_steps: int = Field(40, ge=1, le=100_000, description="Steps of Adam on them.")
-    noise_lr: float = Field(0.1, gt=0, description="Its learning rate.")
-    penalty: float = Field(0.1, ge=0, description="The weight of an input's squared norm.")
-    retain_share: float = Field(0.5, gt=0, le=1, description="The share of retain that both steps train on.")
-    noise_share: float = Field(0.25, gt=0, le=100, description="Copies of the noise for each of those rows.")
-    lr: float = Field(5e-3, gt=0, description="Learning rate of the impair step.")
-    impair_epochs: float = Field(1, gt=0, le=100_000, description="Passes over the noise and the sample.")
-    repair_lr: float = Field(3e-3, gt=0, description="Learning rate of the repair step, with a fresh optimiser.")
-    repair_epochs: float = Field(1, ge=0, le=100_000, description="Passes over the sample alone.")
-    batch_size: int = Field(32, ge=1, le=65_536, description="Rows per step. One pass must hold enough steps.")
+    noise_rows: int = Field(
+        32,
+        ge=1,
+        le=65_536,
+        description="How many noise inputs are learnt. They take the forget set's labels, in its proportions.",
+    )
+    noise_steps: int = Field(40, ge=1, le=100_000, description="The steps of Adam that learn the noise.")
+    noise_lr: float = Field(0.1, gt=0, description="The learning rate of those steps.")
+    penalty: float = Field(0.1, ge=0, description="The weight of the penalty on a noise input's squared norm.")
+    retain_share: float = Field(
+        0.5, gt=0, le=1, description="The share of the retain set that is sampled, for both impairing and repairing."
+    )
+    noise_share: float = Field(
+        0.25, gt=0, le=100, description="While impairing, the noise inputs for each sampled retained row."
+    )
+    lr: float = Field(5e-3, gt=0, description="The learning rate while impairing.")
+    impair_epochs: float = Field(
+        1, gt=0, le=100_000, description="Passes over the noise and the sample of the retain set together."
+    )
+    repair_lr: float = Field(3e-3, gt=0, description="The learning rate while repairing, which has a fresh optimiser.")
+    repair_epochs: float = Field(
+        1, ge=0, le=100_000, description="Passes over the sample of the retain set alone, after impairing."
+    )
+    batch_size: int = Field(
+        32, ge=1, le=65_536, description="Rows in each step. Keep it small, so that one pass has enough steps."
+    )
 
     @property
     def moves_inputs(self) -> bool:

@@ -34,8 +34,12 @@ class Noised(Settings):
     """The settings of a mechanism whose noise is given, or else follows from the ε to promise."""
 
     epsilon: float | None = Field(None, ge=0.05, le=1000, description="The ε to promise. The noise follows from it.")
-    noise: float | None = Field(None, gt=0, description="In place of epsilon, which then follows from it.")
-    delta: float = Field(1e-5, ge=1e-12, le=0.1, description="The δ of the promise.")
+    noise: float | None = Field(
+        None, gt=0, description="The size of the noise, in place of `epsilon`, which then follows from it."
+    )
+    delta: float = Field(
+        1e-5, ge=1e-12, le=0.1, description="The δ of the (ε, δ) promise. Keep it well below 1 over the number of rows."
+    )
 
     @model_validator(mode="after")
     def _one_follows_from_the_other(self) -> Self:

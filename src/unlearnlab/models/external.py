@@ -39,17 +39,24 @@ def _located(source: str, info: ValidationInfo) -> str:
 
 
 class ExternalModel(OwnCode):
+    """A model that your own code trains and scores, in any library. It is stored as a folder of files."""
+
     revision: ClassVar[int | None] = None
     movable: ClassVar[bool] = False  # as `code.load` means it
 
     kind: Literal["external"] = "external"
     code: Annotated[str, AfterValidator(_located)] = Field(
-        description="job.py or an installed module, with train(rows, folder, seed) and score(folder, rows)."
+        description="A file such as `job.py`, or an installed module. It defines `train(rows, folder, seed)` and "
+        "`score(folder, rows)`."
     )
     keep: Literal["models", "scores"] = Field(
-        "models", description="scores: store no model's files. A new method or attack then trains again."
+        "models",
+        description="`models` stores each model's files. `scores` stores only its answers, so a new method or attack "
+        "trains it again.",
     )
-    check_rows: int = Field(100, ge=0, description="The functions are first tried on about so many rows; 0 skips that.")
+    check_rows: int = Field(
+        100, ge=0, description="Before the long work, each function is tried on about so many rows. 0 skips that check."
+    )
 
     def content(self) -> dict[str, Any]:
         """What its models depend on."""

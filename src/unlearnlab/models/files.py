@@ -16,13 +16,23 @@ from unlearnlab.models.code import check_allowed
 
 
 class OwnCode(Settings):
-    """What a custom model and a custom method share. Once a study is read, `files` has every path that counts."""
+    """What is given to your own code, and the files that it reads."""
 
     params: dict[str, JsonValue] = Field(
-        {}, description="Keyword arguments. One that names a file counts by its bytes."
+        {},
+        description="Keyword arguments for your code. If one names a file or folder, a change in its bytes computes "
+        "the results again.",
     )
-    files: list[str] = Field([], description="Other files and folders that the code reads.")
-    outputs: list[str] = Field([], description="The names of params that say where the code writes. They do not count.")
+    # Once a study is read, this also has every path that `params` name.
+    files: list[str] = Field(
+        [],
+        description="Other files and folders that your code reads. A change in their bytes computes the results again.",
+    )
+    outputs: list[str] = Field(
+        [],
+        description="The names of the `params` that say where your code writes. What lies there has no effect on the "
+        "cache.",
+    )
 
     @model_validator(mode="after")
     def _paths_are_found(self, info: ValidationInfo) -> Self:

@@ -20,12 +20,18 @@ Schedule = Literal["constant", "linear", "cosine"]
 class Descent(Settings):
     """The settings shared by training and by every method that takes gradient steps."""
 
-    optimizer: Literal["adam", "adamw", "sgd"] = Field("adam", description="The optimiser, as in torch.optim.")
-    lr: float = Field(1e-3, gt=0, description="Learning rate.")
-    schedule: Schedule = Field("constant", description="linear and cosine decay lr towards zero.")
-    momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum; Adam ignores it.")
-    weight_decay: float = Field(0.0, ge=0, description="L2 penalty, added to the gradient. adamw decouples it.")
-    batch_size: int = Field(128, ge=1, le=65_536, description="Rows per step.")
+    optimizer: Literal["adam", "adamw", "sgd"] = Field("adam", description="The optimiser, as in `torch.optim`.")
+    lr: float = Field(1e-3, gt=0, description="The learning rate.")
+    schedule: Schedule = Field(
+        "constant", description="How `lr` changes: `linear` and `cosine` lower it towards zero at the last step."
+    )
+    momentum: float = Field(0.9, ge=0, lt=1, description="The momentum of `sgd`. The other optimisers ignore it.")
+    weight_decay: float = Field(
+        0.0,
+        ge=0,
+        description="This times each weight is added to its gradient. `adamw` shrinks the weights directly instead.",
+    )
+    batch_size: int = Field(128, ge=1, le=65_536, description="Rows in each step.")
 
     def as_trained(self, rows: Rows) -> Rows:
         """`rows` as training with these settings takes them."""

@@ -20,7 +20,14 @@ from unlearnlab.models.rows import Rows, Streams
 
 
 class Private(Noised):
-    noise: float | None = Field(None, ge=LEAST_NOISE, le=1e4, description="In place of epsilon: the noise over clip.")
+    """Training by DP-SGD, which bounds what any one row can do to the model. Give `epsilon` or `noise`."""
+
+    noise: float | None = Field(
+        None,
+        ge=LEAST_NOISE,
+        le=1e4,
+        description="In place of `epsilon`: the noise's standard deviation, as a multiple of `clip`.",
+    )
     clip: float = Field(1.0, gt=0, description="The largest norm of one row's gradient.")
     sample_rate: float = Field(0.02, ge=1e-6, le=1, description="Each row's chance of joining each step.")
 

@@ -26,12 +26,18 @@ _BATCH_NORM = "BatchNorm, which mixes the rows of a batch, so DP-SGD cannot boun
 
 
 class Training(Descent):
+    """How a model is trained."""
+
     # Raise it when a correction changes what methods make of one kind of model. Their keys name it, unless it is None.
     revision: ClassVar[int | None] = None
 
     epochs: int = Field(30, ge=1, le=100_000, description="Passes over the training rows.")
-    augment: list[Literal["crop", "flip"]] = Field([], description="Random changes to images, in every training step.")
-    private: Private | None = Field(None, description="Train by DP-SGD.")
+    augment: list[Literal["crop", "flip"]] = Field(
+        [],
+        description="Random changes to images in every training step, a method's too: `crop` shifts an image, and "
+        "`flip` mirrors it.",
+    )
+    private: Private | None = Field(None, description="Train by DP-SGD, with these settings.")
 
     @field_validator("augment")
     @classmethod
@@ -51,7 +57,9 @@ class Training(Descent):
 
 class _Architecture(Training):
     pretrained: WeightsFile | None = Field(
-        None, description="Weights (.safetensors or .pt) that every model starts from."
+        None,
+        description="A `.safetensors` or `.pt` file of weights from which every new model starts, Gold too. The path "
+        "is relative to the study file.",
     )
 
     def _started(self, network: Network, module: Module | None = None) -> Network:
@@ -70,10 +78,16 @@ class _Architecture(Training):
 
 
 class Mlp(_Architecture):
+    """A multilayer perceptron with ReLU activations."""
+
     kind: Literal["mlp"] = "mlp"
-    size: Literal["small", "medium", "large", "xlarge"] = Field("large", description="6, 8, 9 or 11 linear layers.")
+    size: Literal["small", "medium", "large", "xlarge"] = Field(
+        "large", description="The depth: `small`, `medium`, `large` and `xlarge` have 6, 8, 9 and 11 linear layers."
+    )
     width: _Width = Field(32, description="Units in each hidden layer.")
-    hidden: list[_Width] | None = Field(None, max_length=200, description="Hidden widths; replaces size and width.")
+    hidden: list[_Width] | None = Field(
+        None, max_length=200, description="The units in each hidden layer, one by one, in place of `size` and `width`."
+    )
 
     @property
     def widths(self) -> list[int]:
@@ -94,6 +108,8 @@ class Mlp(_Architecture):
 
 
 class Cnn(_Architecture):
+    """The small convolutional network of Felps et al. (2020), for images: four convolutions and two linear layers."""
+
     revision: ClassVar[int | None] = 1
 
     kind: Literal["cnn"] = "cnn"
@@ -116,9 +132,13 @@ class Cnn(_Architecture):
 
 
 class ResNet18(_Architecture):
+    """ResNet-18 (He et al. 2016), in its form for small images such as CIFAR's."""
+
     kind: Literal["resnet18"] = "resnet18"
-    width: int = Field(64, ge=2, le=256, description="Channels of the first stage. Each later one doubles them.")
-    norm: resnet.Norm = Field("batch", description="BatchNorm, or GroupNorm, which DP-SGD needs.")
+    width: int = Field(
+        64, ge=2, le=256, description="Channels in the first of the four stages. Each later stage doubles them."
+    )
+    norm: resnet.Norm = Field("batch", description="`batch` is BatchNorm. `group` is GroupNorm, which `private` needs.")
 
     @model_validator(mode="after")
     def _suits_private(self) -> Self:
@@ -138,11 +158,20 @@ class ResNet18(_Architecture):
 
 
 class CustomModel(OwnCode, _Architecture):
+    """Your own PyTorch module, which unlearnlab trains."""
+
     revision: ClassVar[int | None] = 2  # it changed training too, so `content` names it
 
     kind: Literal["custom"] = "custom"
-    factory: code.Reference = Field(description="file.py:build, where build(features, classes) gives a module.")
-    inputs: Literal["scaled", "tokens"] = Field("scaled", description="tokens: a table's whole numbers, as they are.")
+    factory: code.Reference = Field(
+        description="Your function, as `file.py:build` or `module:build`. `build(features, classes, **params)` "
+        "returns an `nn.Module`."
+    )
+    inputs: Literal["scaled", "tokens"] = Field(
+        "scaled",
+        description="`scaled` standardises numeric columns. `tokens` passes a table's whole numbers as they are, for "
+        "an `nn.Embedding`.",
+    )
 
     def examples(self, sources: Sequence[Encoded], device: str = "cpu") -> Examples:
         return super().examples([each.tokens() if self.inputs == "tokens" else each for each in sources], device)

@@ -19,31 +19,52 @@ class Favored(Settings):
     """A categorical value that one class prefers."""
 
     label: int = Field(ge=0, description="The class, counted from 0.")
-    value: Name = Field(description="The value's name; unnamed values are called v0, v1, ...")
+    value: Name = Field(description="The value's name. Unnamed values are called `v0`, `v1` and so on.")
     strength: float = Field(
-        1.5, gt=0, le=100, description="The mean of that value's latent column in that class; the rest are 0."
+        1.5,
+        gt=0,
+        le=100,
+        description="The mean of that value's latent column in that class, where all other means are 0. A row takes "
+        "the value whose column is largest.",
     )
 
 
 class Attribute(Settings):
     """One column of the table, or `count` columns that are alike."""
 
-    name: Name | None = Field(None, description="By default x0, x1, ... by position. With a count, NAME_0, NAME_1, ...")
+    name: Name | None = Field(
+        None,
+        description="The column's name. With a `count`, the columns are `NAME_0`, `NAME_1` and so on. Left out, they "
+        "are `x0`, `x1` and so on, by position.",
+    )
     kind: Literal["continuous", "ordinal", "categorical"] = Field(
-        "continuous", description="A real number, a bin's number, or one of several names."
+        "continuous",
+        description="`continuous` is a real number, `ordinal` the number of a bin, and `categorical` one of several "
+        "names.",
     )
     role: Literal["fixed", "stable", "standard"] = Field(
-        "standard", description="Within an identity: constant, close to the first row, or drawn anew."
+        "standard",
+        description="How it varies among one person's rows: `fixed` is constant, `stable` stays near the first row, "
+        "and `standard` is drawn anew.",
     )
     count: int = Field(1, ge=1, le=MAX_LATENT_COLUMNS, description="How many such attributes to make.")
     center: Location | tuple[Location, ...] | None = Field(
-        None, description="Added to the fitted means: one number, or one per class. Not for categorical."
+        None,
+        description="Added to the fitted means: one number, or one for each class. It does not apply to a "
+        "`categorical` attribute.",
     )
-    bins: int | None = Field(None, ge=2, le=1000, description="Ordinal only: the number of bins.")
+    bins: int | None = Field(
+        None,
+        ge=2,
+        le=1000,
+        description="For an `ordinal` attribute: the number of bins, which hold equal shares of the rows.",
+    )
     values: Annotated[int, Field(ge=2, le=MAX_LATENT_COLUMNS)] | tuple[Name, ...] | None = Field(
-        None, description="Categorical only: the number of values, or their names."
+        None, description="For a `categorical` attribute: the number of values, or their names."
     )
-    favored: tuple[Favored, ...] = Field((), description="Categorical only: at most one value per class.")
+    favored: tuple[Favored, ...] = Field(
+        (), description="For a `categorical` attribute: the value that a class prefers, at most one for each class."
+    )
 
     @property
     def value_names(self) -> tuple[str, ...]:

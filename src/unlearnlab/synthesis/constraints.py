@@ -11,19 +11,21 @@ from unlearnlab.synthesis.attributes import Attribute, Location, repeated
 
 
 class MeanConstraint(Settings):
-    """A wanted mean."""
+    """A mean that the fitted Gaussians should have."""
 
-    column: str = Field(description="An attribute's name, or NAME=VALUE for a categorical one.")
-    value: Location = Field(description="The wanted mean, center included.")
-    label: int | None = Field(None, ge=0, description="The class, counted from 0; by default every class.")
+    column: str = Field(description="An attribute's name, or `NAME=VALUE` for one value of a categorical attribute.")
+    value: Location = Field(description="The wanted mean, with the attribute's `center` included.")
+    label: int | None = Field(None, ge=0, description="The class, counted from 0. Left out, it holds for every class.")
 
 
 class CovarianceConstraint(Settings):
     """A wanted covariance, or a variance if the same column is named twice."""
 
-    columns: tuple[str, str] = Field(description="Two latent columns, named as for a mean.")
+    columns: tuple[str, str] = Field(
+        description="Two attributes' names, with `NAME=VALUE` for one value of a categorical attribute."
+    )
     value: float = Field(ge=-1e12, le=1e12, description="The wanted covariance.")
-    label: int | None = Field(None, ge=0, description="The class, counted from 0; by default every class.")
+    label: int | None = Field(None, ge=0, description="The class, counted from 0. Left out, it holds for every class.")
 
     @model_validator(mode="after")
     def _a_variance_is_positive(self) -> Self:
@@ -47,16 +49,16 @@ class Entry:
 
 
 class Constraints(Settings):
-    """Wanted means and covariances, which the fit trades against its target."""
+    """Wanted means and covariances, which the fit trades against `kl` or `bayes_accuracy`."""
 
     weight: float = Field(
         1.0,
         ge=1e-6,
         le=1e6,
-        description="The constraints' mean squared miss counts this much; KL's counts 1.",
+        description="How much the constraints' mean squared miss counts in the fit, where the miss of `kl` counts 1.",
     )
-    means: tuple[MeanConstraint, ...] = Field((), description="Wanted means.")
-    covariances: tuple[CovarianceConstraint, ...] = Field((), description="Wanted variances and covariances.")
+    means: tuple[MeanConstraint, ...] = Field((), description="The wanted means.")
+    covariances: tuple[CovarianceConstraint, ...] = Field((), description="The wanted variances and covariances.")
 
     def entries(self, classes: int) -> tuple[Entry, ...]:
         """Every constrained number, class by class."""

@@ -22,12 +22,15 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
 class TemperatureLevel(Settings):
-    """Identities whose labels are equally changeable."""
+    """A group of people whose labels are equally changeable from row to row."""
 
     temperature: float = Field(
-        ge=1e-6, le=1e6, description="Near 0 an identity keeps one class; at 5 its labels are almost random."
+        ge=1e-6,
+        le=1e6,
+        description="How much a person's label changes from row to row. Near 0 they keep one class, and at 5 their "
+        "labels are almost random.",
     )
-    count: Count = Field(description="The number of identities at this temperature.")
+    count: Count = Field(description="The number of people at this temperature.")
 
 
 @dataclass(frozen=True)
@@ -46,43 +49,61 @@ class SyntheticData(Settings):
     classes: int = Field(3, ge=2, le=100, description="The number of classes.")
     kl: float | tuple[tuple[float, ...], ...] | None = Field(
         20.8,
-        description="The KL of every pair of classes, 1e-4 to 1e5, or a matrix: [p][q] is KL(p‖q).",
+        description="How far apart the classes lie, as a KL divergence in nats: one number for every pair, or a "
+        "matrix in which `[p][q]` is KL(p‖q).",
     )
     bayes_accuracy: float | None = Field(
-        None, gt=0, le=0.999, description="In place of kl: the best accuracy on rows of the fitted Gaussians."
+        None,
+        gt=0,
+        le=0.999,
+        description="In place of `kl`: the best accuracy that any classifier could reach on rows of the fitted "
+        "Gaussians.",
     )
     covariance: Literal["free", "shared"] = Field(
-        "free", description="One covariance matrix per class, or one for all."
+        "free", description="`free` gives each class a covariance matrix of its own, and `shared` gives one to all."
     )
     priors: tuple[Annotated[float, Field(gt=0, le=1e12)], ...] | None = Field(
-        None, description="A positive weight per class, scaled to sum to 1; equal by default."
+        None,
+        description="A positive weight for each class, scaled to sum to 1. Left out, the classes are equally likely.",
     )
     attributes: tuple[Attribute, ...] = Field(
         (Attribute(role="fixed", count=2), Attribute(role="stable", count=2), Attribute(count=2)),
         description="The table's columns, in order.",
     )
-    constraints: Constraints = Field(Constraints(), description="Wanted means and covariances.")
+    constraints: Constraints = Field(
+        Constraints(), description="Means and covariances that the fitted Gaussians should have."
+    )
     identities: tuple[TemperatureLevel, ...] | None = Field(
         (
             TemperatureLevel(temperature=0.01, count=10),
             TemperatureLevel(temperature=1, count=20),
             TemperatureLevel(temperature=5, count=10),
         ),
-        description="How many identities to draw at each temperature.",
+        description="How many people to draw at each temperature.",
     )
     identities_per_class: Count | tuple[Count, ...] | None = Field(
-        None, description="In place of identities: people who keep their class. One count, or one per class."
+        None,
+        description="In place of `identities`: people who keep one class in all their rows. Give one count, or one "
+        "for each class.",
     )
     rows_per_class: Count | tuple[Count, ...] | None = Field(
-        None, description="In place of identities: independent rows. One count, or one per class."
+        None,
+        description="In place of `identities`: independent rows, each a person of its own. Give one count, or one "
+        "for each class.",
     )
     rows_per_identity: Count | tuple[Count, Count] = Field(
-        200, description="A number of rows, or [fewest, most] to draw it uniformly for each identity."
+        200, description="Each person's number of rows, or `[fewest, most]` to draw it uniformly for each."
     )
     variance_ratio: float = Field(
-        100.0, ge=1e-6, le=1e12, description="A stable attribute's variance is |first value| over this."
+        100.0,
+        ge=1e-6,
+        le=1e12,
+        description="Within one person, a `stable` attribute's variance is the absolute value in their first row "
+        "over this.",
     )
-    fixed_dataset: bool = Field(True, description="Whether all seeds of a study use the same data set.")
+    fixed_dataset: bool = Field(
+        True, description="Whether all seeds of a study use the same data set. If not, each draws its own."
+    )
 
     @property
     def columns(self) -> tuple[Attribute, ...]:
