@@ -163,7 +163,8 @@ class InspectControls(OnAnswers):
 
     gold: Observed
     untrained: Observed  # Full's first model before its training; an external model has none
-    exchangeable: bool  # whether the candidates and the test people are random draws from the same people
+    exchangeable: bool  # whether the real candidates and the test people are random draws from the same people
+    canaries: int = 0  # how many of the candidates are made up; the split's key names this
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"exchangeable": self.exchangeable}
@@ -172,9 +173,10 @@ class InspectControls(OnAnswers):
         full = self.answers(store, self.models)
         untrained = self.answers(store, self.untrained) if self.untrained else None
         member = self.member(store)
+        real = load_split(store, self.split).real_candidates(self.canaries)
         return Output(
             {
-                "obstacle": obstacle(full, self.answers(store, self.gold), untrained, member, self.exchangeable),
+                "obstacle": obstacle(full, self.answers(store, self.gold), untrained, member, self.exchangeable, real),
                 "backwards": runs_backwards(member, full.parts["candidates"].identity, full.margins("candidates")),
             }
         )

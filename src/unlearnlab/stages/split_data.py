@@ -78,6 +78,12 @@ class SplitData:
     def candidates(self) -> int:
         return int(self.parts["candidates"].identity.max(initial=-1)) + 1
 
+    def real_candidates(self, canaries: int) -> NDArray[np.bool_]:  # [candidates]
+        """Which of them are not among the split's `canaries`, whose rows come last."""
+        people, first = np.unique(self.person, return_index=True)
+        made_up = people[first.argsort()][len(people) - canaries :]
+        return ~np.isin(np.unique(self.person[self.rows["candidates"]]), made_up)
+
     def members(self, members: Members) -> Index:
         if isinstance(members, str):
             return self.rows["forget"][: 0 if members in ("nobody", UNTRAINED) else None]

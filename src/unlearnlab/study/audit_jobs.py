@@ -117,9 +117,7 @@ def _controls(cell: CellJobs, data: Data, full: list[ModelJob], gold: Observed) 
     if not cell.external:
         untrained = cell.observed(UNTRAINED, [cell.train(data, full[0].seed, UNTRAINED, True, UNTRAINED)])
     split = cell.study.split
-    canaries = cell.study.audit and cell.study.audit.canaries
-    exchangeable = not (
-        split.forget_temperature or split.named or split.by_exposure or cell.source.held_out or canaries
-    )
-    job = InspectControls(data.split, cell.observed("full", full), cell.first, gold, untrained, exchangeable)
+    canaries = cell.study.audit.canaries if cell.study.audit else 0
+    exchangeable = not (split.forget_temperature or split.named or split.by_exposure or cell.source.held_out)
+    job = InspectControls(data.split, cell.observed("full", full), cell.first, gold, untrained, exchangeable, canaries)
     return cell.add(job, "full and gold as controls")
