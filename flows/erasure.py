@@ -14,7 +14,6 @@ from prefect.runtime import flow_run
 from unlearnlab._errors import InputError
 from unlearnlab.erasure import hook, intake
 from unlearnlab.erasure.ledger import Event
-from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.home import Home
 from unlearnlab.store.releasing import take_turn
@@ -65,7 +64,7 @@ def request(service: str = "", ids: list[str] = [], received: date | None = None
     for place, (ticket, new) in enumerate(tickets[:ROWS], start=1):
         say = get_run_logger().warning if ticket.state == "not_found" else get_run_logger().info
         say(f"Id {place} is {ticket.request}{'' if new else ', made earlier'}: {ticket.state}, due {ticket.due}.")
-    state = _state_of(vault, {ticket.request for ticket, _ in tickets[:ROWS]})
+    state = vault.state_for({ticket.request for ticket, _ in tickets[:ROWS]})
     show_requests(vault, state, [state.tickets.get(ticket.request, ticket) for ticket, _ in tickets], typed=True)
 
 
@@ -116,7 +115,7 @@ def receipt(service: str = "", request: str = "") -> None:
         if not (vault := home.vault(str(service))).exists:
             raise InputError(f"service: give the name of a service in {home.path}")
         name = str(request).strip().lower()
-        state = _state_of(vault, {name})
+        state = vault.state_for([name])
         if not (ticket := state.tickets.get(name)):
             raise InputError("request: give a request's name, such as request-12, and never a person's id")
     except Exception:
@@ -170,7 +169,7 @@ def _release_if_due(home: Home, vault: Vault, command: str, named: bool) -> list
     vault.check_ready(state, len(state.releases))
     state.check_active()
     name = state.created["name"]
-    if state.prepared or state.restoring or state.taken_by(command) or (named and command == "retrain"):
+    if state.has_work(command) or (named and command == "retrain"):
         events = _release(home, name, command, announce=True)
         return [f"{name}: held, because {event.body['reason']}" for event in events if event.kind == "held"]
     get_run_logger().info(f"{name}: " + ("no request is waiting." if state.holds_model else "it holds no model."))
@@ -184,11 +183,6 @@ def _check_deadlines(home: Home, vault: Vault) -> list[str]:
     if (state := vault.state()).created and not state.moved:
         send_alerts(vault, state)
     return []
-
-
-def _state_of(vault: Vault, requests: set[str]) -> State:
-    """With only these tickets, so that a million others take no memory."""
-    return State.of(each for each in vault.read() if each.kind != "requested" or each.body["request"] in requests)
 
 
 def _scrubbed(home: Home, kept: dict[str, Any]) -> str:

@@ -36,7 +36,7 @@ def show_requests(vault: Vault, state: State, tickets: Sequence[Ticket], typed: 
 
 
 def show_receipt(vault: Vault, state: State, ticket: Ticket) -> UUID:
-    content = receipt(vault, state, ticket, max(state.newest.values(), key=lambda event: event.number))
+    content = receipt(vault, state, ticket)
     copy = "Save this as a file, to check it."
     blocks = [receipt_markdown(content), "### The signed JSON", copy, fenced(json.dumps(content, indent=1))]
     title = f"Receipt for {ticket.request} to {escaped(content['service'])}"

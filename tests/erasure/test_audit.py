@@ -10,7 +10,7 @@ import pytest
 from unlearnlab import InputError
 from unlearnlab._api import auditing
 from unlearnlab.erasure import audits
-from unlearnlab.erasure.lifecycle import stored_model
+from unlearnlab.erasure.release import stored_model
 from unlearnlab.erasure.settings import Policy
 from unlearnlab.erasure.suppressing import Suppressor
 

@@ -117,7 +117,7 @@ def test_only_a_method_that_retrains_passes(start, settings, tmp_path):
         service.update(settings | keys | {"method": method})
         vault = Vault(shutil.copytree(service._vault.path, tmp_path / how))
         lifecycle.prepare(vault, "process")
-        return vault.events()[-1].body
+        return list(vault.read())[-1].body
 
     assert "still detects" in decided("dim")["reason"]
     for how in ("zero", "mislabel"):

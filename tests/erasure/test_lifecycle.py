@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 
 from unlearnlab import InputError
 from unlearnlab.data.tables.id_lists import ids_in
-from unlearnlab.erasure import lifecycle, vault
+from unlearnlab.erasure import gates, lifecycle, vault
 from unlearnlab.erasure.evidence import Comparison
 from unlearnlab.store.registry import Registry
 
@@ -260,7 +260,7 @@ class Killed(BaseException):
 
 
 STEPS = [  # of a release, in order
-    (lifecycle._Release, "_accuracy"),
+    (gates, "accuracy_of"),
     (vault.Vault, "put"),
     (lifecycle, "prepare"),
     (MlflowClient, "log_metric"),

@@ -122,3 +122,21 @@ def test_status_names_an_interrupted_release(direct, monkeypatch, capsys, step):
     assert "Release 2, by `retrain`, was interrupted; finish it with" in capsys.readouterr().out
     service.retrain()
     assert service.notices() == []
+
+
+def test_a_state_that_catches_up_is_the_one_that_a_replay_gives(theirs):
+    vault = theirs._vault
+    theirs.request(["1", "2", "3"])
+    whole = vault.state()
+    some = vault.state_for(["request-1"], vault.pseudonym("2"))
+    assert list(some.tickets) == ["request-1", "request-2"] and some.head == whole.head
+    release(theirs)
+    assert [each.kind for each in vault.catch_up(whole)] == ["opened", "prepared", "released"]
+    assert whole == vault.state() and not vault.catch_up(whole)
+    vault.catch_up(some)
+    assert [each.state for each in some.tickets.values()] == ["erased", "erased"]
+
+    sql(theirs, "delete from events where number > 2")
+    theirs.request(["4", "5", "6", "7", "8", "9"])  # another history, and a longer one
+    with pytest.raises(InputError, match="restored meanwhile"):
+        vault.catch_up(whole)

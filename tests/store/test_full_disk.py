@@ -89,4 +89,4 @@ def test_the_ledger_keeps_its_events_and_takes_no_part_of_the_new(tmp_path):
             ledger.append("requested")
             ledger.append("requested", people=["0" * 32] * 1000)
         with vault.ledger() as ledger:
-            assert ledger.events == [first]
+            assert list(ledger.after(0)) == [first]

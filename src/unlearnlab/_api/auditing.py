@@ -26,11 +26,10 @@ from unlearnlab.data.images.column import images_of
 from unlearnlab.data.split import Split
 from unlearnlab.data.tables.settings import MISSING
 from unlearnlab.erasure import audits
-from unlearnlab.erasure.lifecycle import Served, stored_model
 from unlearnlab.erasure.loading import everyone_who_asked
 from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import among, has_left, people_in
-from unlearnlab.erasure.refreshing import settled
+from unlearnlab.erasure.release import StoredModel, stored_model
 from unlearnlab.erasure.settings import Policy
 from unlearnlab.erasure.state import State
 from unlearnlab.erasure.suppressing import AsServed
@@ -63,7 +62,7 @@ _FINDINGS = TypeAdapter(Findings)
 def audit(vault: Vault, models: int | None, stand_ins: int | None) -> dict[str, Any]:
     settings = validated(Audit, {} if models is None else {"models": models}, Path())
     with vault.lock():  # no purge may pass while the audit has a copy of the rows
-        state = settled(vault)
+        state = vault.between_releases()
         vault.keep_only(state.objects(state.kept))  # what an audit that was killed has left
         policy = Policy.model_validate(state.settings)
         model = stored_model(vault, state.production["model"])
@@ -86,7 +85,7 @@ def audit(vault: Vault, models: int | None, stand_ins: int | None) -> dict[str, 
             "attack": found.strongest.attack if found.strongest else None,
             "models": settings.models,
             "stand_ins": stand_ins,
-            "differences": list(_differences(state, policy, model, stand_ins)),
+            "differences": list(_differences(state, model, stand_ins)),
         }
         vault.append("audited", **body)
         return body | {"date": vault.state().audits[-1]["time"][:10]}
@@ -109,7 +108,7 @@ def _split(state: State, people: int, stand_ins: int | None, settings: Audit) ->
 
 
 @contextmanager
-def _opened(vault: Vault, model: Served) -> Iterator[tuple[AnyModel, Path]]:
+def _opened(vault: Vault, model: StoredModel) -> Iterator[tuple[AnyModel, Path]]:
     """The model's settings, and a folder in which all temporary files lie too."""
     if isinstance(model, OwnModel):
         with replace(model, saved={}).opened() as (functions, folder):
@@ -143,7 +142,7 @@ def _written(rows: pa.Table, state: State, external: bool, folder: Path) -> dict
     return {"path": path, "not_missing": MISSING, **keys}
 
 
-def _as_served(policy: Policy, model: Served) -> Method:
+def _as_served(policy: Policy, model: StoredModel) -> Method:
     if policy.exact or isinstance(model, OwnModel):
         return policy.method.model_copy(update={"name": _NAME})
     return AsServed.model_validate({"name": _NAME, "steps": steps_of(policy.method), "policy": policy})
@@ -174,7 +173,7 @@ def _deciding(planned: AuditPlan) -> list[Any]:
     return [*found, *filter(None, [planned.controls])]
 
 
-def _differences(state: State, policy: Policy, model: Served, stand_ins: int) -> Iterator[str]:
+def _differences(state: State, model: StoredModel, stand_ins: int) -> Iterator[str]:
     yield (
         f"Each of the audit's models was newly trained, and then forgot one batch of about {stand_ins // 2:,} people. "
         "A release may follow earlier ones, and take another number of people."

@@ -13,8 +13,7 @@ from unlearnlab._files import put_in_place, write_whole
 from unlearnlab.data.tables.id_lists import id_text, id_values, ids_in
 from unlearnlab.erasure import backups, hook, intake, pipeline, receipts
 from unlearnlab.erasure.pipeline_settings import PipelineService
-from unlearnlab.erasure.standing import Standing, shown, summary
-from unlearnlab.erasure.state import State
+from unlearnlab.erasure.standing import Standing, release_row, request_row
 from unlearnlab.erasure.vault import PENDING, sha256
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
@@ -59,11 +58,11 @@ class ErasureService:
     ) -> list[_Row]:
         given = [ids] if isinstance(ids, str) else [id_text(each, "ids") for each in id_values(ids, "ids")]
         if file:
-            column = intake.ready(self._vault).created["source"].get("identity") or "identity"
+            column = intake.ready(self._vault).identity_column
             given += ids_in(Path(file), column, partial(intake.is_known, self._vault), most=intake.MAX_IDS)
         tickets = intake.request(self._vault, given, received)
         today = str(datetime.now(UTC).date())
-        return [shown(ticket, identity, today) | {"new": new} for identity, (ticket, new) in tickets.items()]
+        return [request_row(ticket, identity, today) | {"new": new} for identity, (ticket, new) in tickets.items()]
 
     def process(self, *, dry_run: bool = False) -> _Row:
         """Apply the service's method to the pending and the held requests."""
@@ -79,12 +78,12 @@ class ErasureService:
             state = self._vault.ready()
             state.check_model()
             state.check_active()
-            if state.prepared:
-                raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {self.name}`")
+            if state.prepared:  # a restore alone does not refuse them, since it may be held for want of rows
+                state.check_between_releases()
             from unlearnlab.erasure.loading import add
 
-            counts = add(self._vault, Path(path), member, sheet)
-            state = self._vault.state()
+            counts = add(self._vault, state, Path(path), member, sheet)
+            self._vault.catch_up(state)
             self._vault.keep_only(state.objects(state.kept))
         return counts
 
@@ -122,23 +121,14 @@ class ErasureService:
 
         folder = self._vault.path / "receipts"
         given = str(identity)
-        person = self._vault.pseudonym(given)
-        events = []
-        head = None
-        for head in self._vault.read():  # the whole chain is checked, and meanwhile requests can be made
-            events += [head] if intake.concerns(head, person, given) else []
+        state = self._vault.state_for([given.strip()], self._vault.pseudonym(given))  # meanwhile requests can be made
         with self._vault.ledger() as ledger:
-            if head and ledger.hash_at(head.number) != head.hash:
-                raise InputError(f"{self.name} was restored meanwhile; ask for the receipt again")
-            later = list(ledger.after(head.number if head else 0))
-            state = State.of(events + later)
+            state.catch_up(ledger)
             self._vault.check_ready(state, len(state.releases))
             state.check_serving()
             ticket = intake.ticket_for(self._vault, state, given)
-            head = later[-1] if later else head
-            assert head
-            content = receipts.receipt(self._vault, state, ticket, head)
-            stem = f"{ticket.request}-at-{head.number}"
+            content = receipts.receipt(self._vault, state, ticket)
+            stem = f"{ticket.request}-at-{content['ledger']['event']}"
             files = {
                 f"{stem}.json": json.dumps(content, indent=1).encode(),
                 f"{stem}.html": receipt_page(content).encode(),
@@ -186,7 +176,7 @@ class ErasureService:
         """Record your model, and the earlier ones that you have deleted. Refused if it trained on anyone who asked."""
         number = pipeline.record(self._vault, address, digest, trained_on, retired)
         hook.run_if_due(self._vault, state := self._vault.state())
-        return summary(state.releases[number - 1]) | {"not_retired": state.stated.blocking}
+        return release_row(state.releases[number - 1]) | {"not_retired": state.stated.blocking}
 
     def retire(self, models: Iterable[str]) -> list[str]:
         """State that these models are deleted. Returns those that still keep a request from being erased."""
@@ -256,7 +246,7 @@ class ErasureService:
     def _release(self, command: str) -> _Row:
         state = self._vault.ready()
         state.check_active()
-        if command == "process" and not (state.prepared or state.restoring or state.taken_by(command)):
+        if command == "process" and not state.has_work(command):
             if not (state.holds_model or hook.is_due(state)):
                 state.check_model()
             hook.run_if_due(self._vault, state)

@@ -1,1 +1,1 @@
-"""Taking people out of a deployed model: the ledger, the lifecycle's rules, and receipts."""
+"""Taking people out of a deployed model: the ledger, releases and their gates, and receipts."""

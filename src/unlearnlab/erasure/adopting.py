@@ -17,7 +17,7 @@ from unlearnlab.data.dataset import levels_of, unencoded
 from unlearnlab.data.encode import Encoder
 from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.erasure.deployed import Deployed, Member, moved, source_of, stored_names
+from unlearnlab.erasure.deployed import Deployed, Member, code_of, moved, stored_names
 from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import conventions_of, declares_types
 from unlearnlab.erasure.settings import Service
@@ -126,7 +126,7 @@ def _with_files(model: _Own) -> tuple[_Own, dict[str, bytes]]:
     # A folder that only matches a plain word in params may hold anything, such as people's data. It is not copied.
     named = [path for path in model.files if path in words or Path(path).name not in words]
     model = model.model_copy(update={"files": named})
-    files = {f"code/{name}": content for name, content in code.local_files(f"{source_of(model)}:").items()}
+    files = {f"code/{name}": content for name, content in code.local_files(f"{code_of(model)}:").items()}
     for path, name in stored_names(model).items():
         files |= {(name / file.relative_to(path)).as_posix(): file.read_bytes() for file in files_under(path)}
     return model, files

@@ -16,7 +16,7 @@ from unlearnlab.audit.shadow import ShadowAttack, shadow_attacks, shadow_members
 from unlearnlab.erasure.deployed import Deployed
 from unlearnlab.erasure.evidence import by_person, margins_over_next
 from unlearnlab.erasure.own_model import OwnModel
-from unlearnlab.erasure.people import Mask, among
+from unlearnlab.erasure.people import Mask, among, of_classes
 from unlearnlab.erasure.vault import Files
 from unlearnlab.models.ensemble import Ensemble
 from unlearnlab.models.rows import Rows
@@ -32,7 +32,7 @@ class Attacks:
     def trained(cls, model: Deployed | OwnModel, rows: pa.Table, pool: set[str], judges: int, seed: int) -> "Attacks":
         """Each shadow model trains on half of the people in the `pool`, and the next one on the other half."""
         if isinstance(model, Deployed):
-            rows = rows.filter(among(rows, "label", model.classes))
+            rows = of_classes(rows, model.classes)
         identities = rows["identity"].to_numpy()
         pooled = among(rows, "person", pool)
         halves = np.zeros((1 + judges, len(rows)), bool)

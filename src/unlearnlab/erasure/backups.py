@@ -38,9 +38,7 @@ def write_backup(vault: Vault, path: Path) -> None:
     receipts = vault.receipts(state.receipts)
     vault.check_ready(state, len(state.releases))
     state.check_active()
-    if state.prepared or state.restoring:
-        name = state.created["name"]
-        raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {name}`")
+    state.check_between_releases()
     with drafted(path, durable=True) as draft:
         draft.touch(0o600)
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -86,7 +84,7 @@ def write_ledger(vault: Vault, path: Path) -> int:
         rows = ledger.rows()
     state = State.of(checked(rows, (vault.path / "key").read_bytes()))
     vault.check_ready(state, len(state.releases))
-    if path.exists() and not (_rows_if_any(path) and begins(rows, _rows_if_any(path))):
+    if path.exists() and not ((earlier := _rows_if_any(path)) and begins(rows, earlier)):
         raise InputError(f"{path} exists, and is no earlier copy of this ledger; keep it, and name another file")
     with drafted(path, durable=True) as draft:
         draft.touch(0o600)

@@ -42,9 +42,7 @@ class Deployed:
     reading: dict[str, Any]  # the keys under `data` that say how raw rows are read
     batch: int  # the last batch of data that it was built from
     sisa: dict[str, int] | None = None  # shards and slices
-    code: Mapping[str, bytes] = field(
-        default_factory=dict
-    )  # the factory's files, its own first, and those that it reads
+    code: Mapping[str, bytes] = field(default_factory=dict)  # the factory's file, and then those that it reads
     backbone: State = field(default_factory=dict)  # an adopted model's frozen tensors, which every later one keeps
 
     @property
@@ -82,9 +80,8 @@ class Deployed:
     def files(self) -> dict[str, bytes]:
         model = moved(self.training, stored_names(self.training)).keyed(mode="json")
         about = {"format": FORMAT, "model": model, "reading": self.reading, "batch": self.batch, "sisa": self.sisa}
-        files = {
-            "model.json": json.dumps(about | {"shards": list(self.members), "code": list(self.code)}, indent=1).encode()
-        }
+        about |= {"shards": list(self.members), "code": list(self.code)}
+        files = {"model.json": json.dumps(about, indent=1).encode()}
         for shard, member in self.members.items():
             encoder, weights = _names(self.sisa, shard)
             files[encoder] = member.encoder.model_dump_json(indent=1).encode()
@@ -114,13 +111,13 @@ def stored_names(model: AnyModel) -> dict[str, str]:
     """The name in a deployed model's folder of the user's file, and of each file or folder that it reads."""
     names = {}
     for place, path in enumerate(map(Path, _paths(model))):
-        beside = Path(source_of(model)).parent
+        beside = Path(code_of(model)).parent
         inside = path.is_relative_to(beside)  # the code may look for such a file beside its own
         names[str(path)] = f"code/{path.relative_to(beside)}" if inside else f"files/{place}/{path.name}"
     return names
 
 
-def source_of(model: AnyModel) -> str:
+def code_of(model: AnyModel) -> str:
     """The user's file or module. A model that is wholly ours has none."""
     if isinstance(model, ExternalModel):
         return model.code
@@ -130,14 +127,14 @@ def source_of(model: AnyModel) -> str:
 def _paths(model: AnyModel) -> list[str]:
     if not isinstance(model, CustomModel | ExternalModel):
         return []
-    return [source := source_of(model)] * source.endswith(".py") + model.files
+    return [source := code_of(model)] * source.endswith(".py") + model.files
 
 
 def moved(model: _Settings, paths: Mapping[str, str]) -> _Settings:
     """With each of the `paths` in its new place."""
     if not isinstance(model, CustomModel | ExternalModel):
         return model
-    source = paths.get(source_of(model), source_of(model))
+    source = paths.get(code_of(model), code_of(model))
     own = (
         {"factory": f"{source}:{model.factory.rpartition(':')[2]}"}
         if isinstance(model, CustomModel)

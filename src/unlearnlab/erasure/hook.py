@@ -19,14 +19,10 @@ class HookError(OSError):
 
 
 def is_due(state: State) -> bool:
-    if (
-        not (state.settings.get("after_release") and state.releases)
-        or state.unconfirmed
-        or state.restoring
-        or state.moved
-    ):
+    serving = state.releases and not (state.unconfirmed or state.restoring or state.moved)
+    if not (serving and state.settings.get("after_release")):
         return False
-    done = state.latest("hooked")
+    done = state.newest.get("hooked")
     return not done or done.body["release"] < len(state.releases)
 
 

@@ -9,7 +9,6 @@ from unlearnlab._errors import InputError
 from unlearnlab.data.tables.cells import normalised
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.erasure.index import Index
-from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
 
@@ -108,11 +107,6 @@ def is_known(vault: Vault, identity: str) -> bool:
     with vault.ledger() as ledger:
         index = Index(ledger)
         return bool(index.ticket_of(person)) or _has_rows(vault, index.summary.state, person)
-
-
-def concerns(event: Event, person: str, given: str) -> bool:
-    """Whether `ticket_for` and a receipt need this event. They need no one else's request."""
-    return event.kind != "requested" or event.body["person"] == person or event.body["request"] == given.strip()
 
 
 def ticket_for(vault: Vault, state: State, given: str) -> Ticket:

@@ -39,20 +39,13 @@ class Event:
 class Ledger:
     """One transaction. No other process writes until it ends, and then all of its events count, or none.
 
-    Every event is checked as it is read. Only `events` reads them all, so the rest takes no longer in a long ledger.
+    Every event is checked as it is read. Only `after` and `rows` read many, and so take longer in a long ledger.
     """
 
     def __init__(self, database: sqlite3.Connection, key: bytes) -> None:
         self._database = database
         self._key = key
-        self._events: list[Event] | None = None
         self.length, self.head = self._newest()
-
-    @property
-    def events(self) -> list[Event]:
-        if self._events is None:
-            self._events = list(self.after(0))
-        return self._events
 
     def after(self, number: int) -> Iterator[Event]:
         return _checked(_rows(self._database, number), self._key, number, self.hash_at(number))
@@ -76,10 +69,7 @@ class Ledger:
         self.length += 1
         self.head = _signature(self._key, self.head, time, kind, text)
         self._database.execute("insert into events values (?, ?, ?, ?, ?)", (self.length, time, kind, text, self.head))
-        event = Event(self.length, time, kind, json.loads(text), self.head)
-        if self._events is not None:
-            self._events.append(event)
-        return event
+        return Event(self.length, time, kind, json.loads(text), self.head)
 
     def rows(self) -> list[Row]:
         """The events as they are stored, unchecked."""
@@ -89,7 +79,6 @@ class Ledger:
         """Become another copy of this service's ledger."""
         self._database.execute("delete from events")
         self._database.executemany("insert into events values (?, ?, ?, ?, ?)", rows)
-        self._events = None
         self.length, self.head = self._newest()
 
     def note(self, name: str, era: str = "") -> Any:
@@ -106,7 +95,7 @@ class Ledger:
     def check_if_small(self) -> None:
         (size,) = self._database.execute("select page_count * page_size from pragma_page_count, pragma_page_size")
         if size[0] < _SMALL:
-            self._events = list(self.after(0))
+            list(self.after(0))  # reading an event checks it
 
     def check_file(self) -> None:
         """SQLite's own check, which also compares its index of requests with the events."""

@@ -38,9 +38,8 @@ def source_of(state: State) -> Data:
     return _DATA.validate_python(state.created["source"] | state.created.get("remote", {}))
 
 
-def add(vault: Vault, path: Path, member: str | None, sheet: str | None) -> dict[str, int]:
+def add(vault: Vault, state: State, path: Path, member: str | None, sheet: str | None) -> dict[str, int]:
     """Counts of the rows that were added, that were left out because their person asked, and that were held already."""
-    state = vault.state()
     held = vault.rows(state.data)
     conventions = Conventions(**state.created["habits"])
     rows = with_pseudonyms(new_rows(source_of(state), path, held, conventions, member, sheet), vault)
@@ -49,7 +48,8 @@ def add(vault: Vault, path: Path, member: str | None, sheet: str | None) -> dict
     fresh = rows.filter(pa.array([each not in contents for each in contents_of(rows)], pa.bool_()))
     fresh = as_next_batch(fresh, held, state, "file")
     with vault.ledger() as ledger:  # so that a request that arrives meanwhile is not missed
-        asked = everyone_who_asked(State.of(ledger.events))
+        state.catch_up(ledger)
+        asked = everyone_who_asked(state)
         wanted = fresh.filter(~among(fresh, "person", asked))
         left_out = int(among(rows, "person", asked).sum())
         counts = {"added": len(wanted), "left_out": left_out, "repeated": len(rows) - len(wanted) - left_out}

@@ -156,5 +156,18 @@ def people_in(rows: pa.Table) -> set[str]:
     return set(rows["person"].unique().to_pylist())
 
 
+def has_every_part(rows: pa.Table) -> bool:
+    return set(levels_of(rows["part"])) == set(PARTS)
+
+
+def in_parts(rows: pa.Table, *parts: str) -> pa.Table:
+    return rows.filter(among(rows, "part", parts))
+
+
+def of_classes(rows: pa.Table, classes: Collection[str]) -> pa.Table:
+    """Without the rows of any other class, which a model of these cannot score."""
+    return rows if (known := among(rows, "label", classes)).all() else rows.filter(known)
+
+
 def among(rows: pa.Table, column: str, values: Collection[object]) -> Mask:
     return np.asarray(pc.is_in(rows[column], pa.array(list(values), rows[column].type)).to_numpy(), bool)

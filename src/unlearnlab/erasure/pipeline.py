@@ -41,10 +41,8 @@ def create(vault: Vault, service: PipelineService) -> None:
 def update(vault: Vault, service: PipelineService) -> None:
     state = intake.ready(vault)
     made = {"identity": state.created["source"].get("identity"), "models": state.created.get("models")}
-    for key, same in {
-        "name": service.name == state.created["name"],
-        "pipeline": dict(service.pipeline) == made,
-    }.items():
+    unchanged = {"name": service.name == state.created["name"], "pipeline": dict(service.pipeline) == made}
+    for key, same in unchanged.items():
         if not same:
             raise InputError(
                 f"{key}: it is fixed when a service is made; put it back, or make a service with another name"
@@ -213,7 +211,7 @@ def _people(vault: Vault, ids: Ids, key: str) -> dict[Any, str]:
     """Each distinct id, and its pseudonym. Misread ids would match no one, so whatever looks so is refused."""
     values: Any
     if isinstance(ids, os.PathLike):
-        column = intake.ready(vault).created["source"].get("identity") or "identity"
+        column = intake.ready(vault).identity_column
         values = ids_in(Path(ids), column, partial(intake.is_known, vault), key)
         if any(_is_a_row(each, column) for each in values[:10]):
             raise InputError(f"{key}: {ids} is no table that can be read here; give CSV, Parquet or one id to a line")

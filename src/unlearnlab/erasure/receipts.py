@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.signing import signed
 from unlearnlab.erasure.state import State, Ticket
 from unlearnlab.erasure.vault import Vault
@@ -62,8 +61,10 @@ _NOT_CLAIMED_WITH_NO_MODEL = (
 )
 
 
-def receipt(vault: Vault, state: State, ticket: Ticket, head: Event) -> dict[str, Any]:
-    """Signed, as of the ledger's event `head`. It names no other request."""
+def receipt(vault: Vault, state: State, ticket: Ticket) -> dict[str, Any]:
+    """Signed, as of the last event that the `state` follows from. It names no other request."""
+    head = state.head
+    assert head
     first = next((each["number"] for each in ticket.history if "number" in each), None)
     erasure = next((each for each in ticket.history if each["outcome"] == "erased"), None)
     erased = erasure["number"] if erasure else len(state.releases) + 1

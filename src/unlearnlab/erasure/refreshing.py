@@ -17,14 +17,13 @@ from unlearnlab.data.tables.new_rows import Conventions
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.erasure import loading
 from unlearnlab.erasure.people import Mask, among, check_distinct, table_like, with_pseudonyms
-from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import Vault
 
 
 def refresh(vault: Vault, dry_run: bool) -> dict[str, int]:
     """Counts of rows: the source's that are `added`, `unchanged` or `left_out`, and the service's that are `gone`."""
     with vault.lock():
-        state = settled(vault)
+        state = vault.between_releases()
         if not isinstance(spec := loading.source_of(state), TableData):
             raise InputError("only a service on a table can be refreshed; one on images takes more with `erasure add`")
         held = vault.rows(state.data)
@@ -32,7 +31,8 @@ def refresh(vault: Vault, dry_run: bool) -> dict[str, int]:
         check_distinct(rows)
         found, new = _matched(held, rows)
         with vault.ledger() as ledger:  # so that a request that arrives meanwhile is not missed
-            asked = loading.everyone_who_asked(State.of(ledger.events))
+            state.catch_up(ledger)
+            asked = loading.everyone_who_asked(state)
             before = _origins(held, state.created)
             after = np.where(found, "source", np.where(before == "file", "file", "left"))
             quarantined = among(held, "person", asked)  # re-checks need these rows as the model saw them
@@ -47,30 +47,19 @@ def refresh(vault: Vault, dry_run: bool) -> dict[str, int]:
             marked = marked.append_column("origin", pa.array(after, pa.string()))
             data = vault.put_rows(loading.joined(marked, loading.as_next_batch(fresh, held, state, "source")))
             ledger.append("added", data=data, refreshed=True, **counts)
-        state = vault.state()
+        vault.catch_up(state)
         vault.keep_only(state.objects(state.kept))
     return counts
-
-
-def settled(vault: Vault) -> State:
-    """The state of a service that has a model, and is between releases."""
-    state = vault.ready()
-    state.check_model()
-    state.check_active()
-    if state.prepared or state.restoring:
-        name = state.created["name"]
-        raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {name}`")
-    return state
 
 
 def _matched(held: pa.Table, rows: pa.Table) -> tuple[Mask, Mask]:
     """Which of the `held` rows are among the source's `rows`, and which of those are new. Equal rows pair off."""
     ours = loading.contents_of(held)
     theirs = loading.contents_of(rows)
-    return _among(ours, theirs), ~_among(theirs, ours)
+    return _paired(ours, theirs), ~_paired(theirs, ours)
 
 
-def _among(contents: list[str], others: list[str]) -> Mask:
+def _paired(contents: list[str], others: list[str]) -> Mask:
     unpaired = Counter(others)
     found = np.zeros(len(contents), bool)
     for place, each in enumerate(contents):

@@ -81,7 +81,7 @@ def restore(vault: Vault, backup: Backup, given: list[Row], trusted: bool, place
         begun = len(state.releases) + bool(state.prepared or state.restoring)
         stale = history.longer or place.release > begun or any(_is_later(name, history) for name in strays)
         stale |= not here and any(vault.path.glob(f"{SET_ASIDE}/ledger-*"))  # no one knows what that one held
-        if history.rows is here and state.unconfirmed and (last := state.latest("restored")):
+        if history.rows is here and state.unconfirmed and (last := state.newest.get("restored")):
             stale |= last.body["stale"]  # the same ledger again settles nothing
         body |= {
             "stale": stale,
@@ -98,7 +98,7 @@ def restore(vault: Vault, backup: Backup, given: list[Row], trusted: bool, place
         held = {*state.objects(state.kept), body.get("data"), *map((body["start"] or {}).get, ("model", "attacks"))}
         vault.keep_only(set(filter(None, held)))
         ledger.append("restored", **body)
-        state = _prepared(ledger)
+        state = _prepare_if_unchanged(ledger)
     for name in strays:
         if (path := vault.path / "receipts" / name).exists():
             make_folder(vault.path / SET_ASIDE, durable=True)
@@ -116,7 +116,7 @@ def confirm(vault: Vault, models: Sequence[str]) -> None:
             raise InputError("models: they are for a service with no model of its own, while it awaits confirmation")
         if state.unconfirmed:
             ledger.append("confirmed", models=[each for each in models if each not in state.stated.models])
-            _prepared(ledger)
+            _prepare_if_unchanged(ledger)
 
 
 def _is_later(receipt: str, history: _History) -> bool:
@@ -125,7 +125,7 @@ def _is_later(receipt: str, history: _History) -> bool:
     return bool(found and int(found[1]) >= len(history.rows))
 
 
-def _prepared(ledger: Ledger) -> State:
+def _prepare_if_unchanged(ledger: Ledger) -> State:
     """If no one has to go, the model is released again as it is. Otherwise the next release builds one."""
     state = State.of(ledger.after(0))
     release = state.restoring and state.restoring["release"]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import dataset
-from unlearnlab.erasure.deployed import Deployed
+from unlearnlab.erasure.deployed import Deployed, code_of
 from unlearnlab.erasure.served_rows import columns_of, image_rows, read
 from unlearnlab.models import code
 from unlearnlab.models.settings import CustomModel
@@ -42,7 +42,7 @@ class NetworkPredictor:
         pins = [f"{name}=={version(name)}" for name in ("torch", "threadpoolctl")]
         if not isinstance(training, CustomModel):
             return pins
-        source = training.factory.rpartition(":")[0]
+        source = code_of(training)
         return pins + code.requirements(
             code.local_files(training.factory).values(), "" if source.endswith(".py") else source
         )

@@ -15,6 +15,10 @@ from unlearnlab.erasure.state import OPEN, State, Ticket
 from unlearnlab.erasure.vault import Vault
 
 _Row = dict[str, Any]
+_OF_A_RELEASE = (
+    *("version", "time", "command", "method", "exact"),
+    *("accuracy", "seconds", "purged_versions", "notes", "measure"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,10 @@ class Standing:
                 held = self.vault.rows(Index(ledger).summary.data, ["person", "identity"]).to_pydict()
             names = dict(zip(held["person"], held["identity"], strict=True))
         today = str(datetime.now(UTC).date())
-        return [shown(each, names.get(each.person), today) for each in self.state.tickets.values()]
+        return [request_row(each, names.get(each.person), today) for each in self.state.tickets.values()]
 
     def releases(self) -> list[_Row]:
-        return [summary(each) for each in self.state.releases]
+        return [release_row(each) for each in self.state.releases]
 
     def notices(self) -> list[str]:
         return [*self._unfinished(), *self._waiting()]
@@ -89,7 +93,7 @@ class Standing:
             return True
 
 
-def shown(ticket: Ticket, identity: str | None, today: str) -> _Row:
+def request_row(ticket: Ticket, identity: str | None, today: str) -> _Row:
     return {
         "request": ticket.request,
         "identity": identity,
@@ -103,22 +107,10 @@ def shown(ticket: Ticket, identity: str | None, today: str) -> _Row:
     }
 
 
-def summary(release: _Row) -> _Row:
+def release_row(release: _Row) -> _Row:
     if "stated" in release:
         keys = ("version", "time", "command", "method", "requests", "unmatched")
         return {key: release[key] for key in keys} | dict(release["stated"])
-    known = (
-        "version",
-        "time",
-        "command",
-        "method",
-        "exact",
-        "accuracy",
-        "seconds",
-        "purged_versions",
-        "notes",
-        "measure",
-    )
     taken = [each for each in release["outcomes"].values() if each["taken"]]
     counts = {"requests": len(taken), "unverified": sum(each["evidence"] == "unverified" for each in taken)}
-    return {key: release[key] for key in known if key in release} | counts
+    return {key: release[key] for key in _OF_A_RELEASE if key in release} | counts

@@ -5,12 +5,12 @@ MLflow serves it and whatever it purges is gone, and only then do requests chang
 writes both at once, when the operator records a model of their own.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from unlearnlab._errors import InputError
-from unlearnlab.erasure.ledger import Event
+from unlearnlab.erasure.ledger import Event, Ledger
 from unlearnlab.erasure.stated import Stated
 
 EXACT = ("retrain", "sisa")
@@ -67,18 +67,32 @@ class State:
     audits: list[dict[str, Any]] = field(default_factory=list)
     stated: Stated = field(default_factory=Stated)  # in a service with no model
     newest: dict[str, Event] = field(default_factory=dict)  # by kind
+    head: Event | None = None  # the last event that this follows from
 
     @classmethod
-    def of(cls, events: Iterable[Event]) -> "State":
-        """Some `requested` events may be left out, and the state then lacks those tickets."""
+    def of(cls, events: Iterable[Event], wanted: Callable[[dict[str, Any]], bool] | None = None) -> "State":
+        """With `wanted`, it has only the tickets whose `requested` event has a body that passes."""
         state = cls()
         for event in events:
-            state.newest[event.kind] = event
-            state._apply(event.kind, event.body, event.time)
+            if wanted and event.kind == "requested" and not wanted(event.body):
+                state.head = event
+            else:
+                state._follow(event)
         return state
 
-    def latest(self, kind: str) -> Event | None:
-        return self.newest.get(kind)
+    def catch_up(self, ledger: Ledger) -> list[Event]:
+        """Follow the events that were written since this was read, and return them."""
+        if self.head and ledger.hash_at(self.head.number) != self.head.hash:
+            raise InputError(f"{self.created['name']} was restored meanwhile; run the command again")
+        events = list(ledger.after(self.head.number if self.head else 0))
+        for event in events:
+            self._follow(event)
+        return events
+
+    @property
+    def identity_column(self) -> str:
+        """The column of ids, in a file that has several."""
+        return str(self.created["source"].get("identity") or "identity")
 
     @property
     def holds_model(self) -> bool:
@@ -118,6 +132,11 @@ class State:
             name = self.created["name"]
             raise InputError(f"a restore is unfinished; finish it with `unlearnlab erasure process {name}`")
 
+    def check_between_releases(self) -> None:
+        if self.prepared or self.restoring:
+            name = self.created["name"]
+            raise InputError(f"a release was interrupted; finish it with `unlearnlab erasure process {name}`")
+
     @property
     def production(self) -> dict[str, Any]:
         return self.releases[-1]
@@ -150,6 +169,10 @@ class State:
             return []
         return self.having(*OPEN) if self.is_exact(command) else self.having("pending", "held")
 
+    def has_work(self, command: str) -> bool:
+        """Whether a release is unfinished, or a request waits for this command."""
+        return bool(self.prepared or self.restoring or self.taken_by(command))
+
     def objects(self, releases: Sequence[dict[str, Any]]) -> set[str]:
         """The digests of the rows, and of the models and attacks of these `releases`."""
         if self.moved or not self.holds_model:
@@ -157,8 +180,12 @@ class State:
         models = [*releases, self.restoring] if self.restoring and not self.prepared else releases
         return {self.data, *(each[key] for each in models for key in ("model", "attacks") if each[key])}
 
+    def _follow(self, event: Event) -> None:
+        self.head = self.newest[event.kind] = event
+        self._apply(event.kind, event.body, event.time)
+
     def _apply(self, kind: str, body: dict[str, Any], time: str) -> None:
-        """An event of another kind changes nothing but `latest`, and with `data` the rows that are held."""
+        """An event of another kind changes nothing but, with `data`, the rows that are held."""
         self.data = body.get("data") or self.data
         match kind:
             case "requested":

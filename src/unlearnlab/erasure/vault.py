@@ -88,9 +88,6 @@ class Vault:
     def read(self) -> Iterator[Event]:
         return read(self.path / "ledger.sqlite", self._key)
 
-    def events(self) -> list[Event]:
-        return list(self.read())
-
     def append(self, kind: str, **body: object) -> None:
         with self.ledger() as ledger:
             ledger.check_if_small()
@@ -101,10 +98,27 @@ class Vault:
     def state(self) -> State:
         return State.of(self.read())
 
+    def state_for(self, requests: Collection[str], person: str | None = None) -> State:
+        """With only the tickets of these requests and this pseudonym, so that a million others take no memory."""
+        return State.of(self.read(), lambda asked: asked["request"] in requests or asked["person"] == person)
+
+    def catch_up(self, state: State) -> list[Event]:
+        """As `State.catch_up`, for a caller who has no transaction open."""
+        with self.ledger() as ledger:
+            return state.catch_up(ledger)
+
     def ready(self) -> State:
         """The state of a service whose `init` has finished."""
         state = self.state()
         self.check_ready(state, len(state.releases))
+        return state
+
+    def between_releases(self) -> State:
+        """The state of a service that has a model, and no unfinished release."""
+        state = self.ready()
+        state.check_model()
+        state.check_active()
+        state.check_between_releases()
         return state
 
     def check_ready(self, state: State, releases: int) -> None:

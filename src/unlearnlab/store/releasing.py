@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from unlearnlab.erasure import hook
 from unlearnlab.erasure.ledger import Event
 from unlearnlab.erasure.state import State, Ticket
-from unlearnlab.erasure.vault import Vault
 from unlearnlab.store.home import Home
 
 
@@ -68,24 +67,25 @@ def take_turn(
     from unlearnlab.store.registry import claim_registry
 
     with (vault := home.vault(name)).releasing(command):
-        first = _length(vault)
         state = vault.state()
         state.check_active()
         state.check_model()
         claim_registry(home, vault, state)
+        events: list[Event] = []
         if interrupted := state.prepared:
             publish(home, name)
-            state = vault.state()
+            events += vault.catch_up(state)
         # An interrupted release of the same kind was this command's work, unless more requests have come since.
         done = state.releases if command == "init" else interrupted and interrupted["command"] == command
         if not done or (command != "init" and state.having("pending")):
-            before = _length(vault)
             prepare(home, name, command)
-            if any(each.kind == "prepared" for each in _events(vault, before)):
+            events += vault.catch_up(state)
+            if state.prepared:
                 publish(home, name)
-        if (state := vault.state()).releases:  # a held or killed attempt may have left files
+        events += vault.catch_up(state)
+        if state.releases:  # a held or killed attempt may have left files
             vault.keep_only(state.objects(state.kept))
-        return Turn(_events(vault, first), state)
+        return Turn(events, state)
 
 
 def release(home: Home, name: str, command: str) -> list[Event]:
@@ -93,13 +93,3 @@ def release(home: Home, name: str, command: str) -> list[Event]:
     turn = take_turn(home, name, command)
     hook.run_if_due(home.vault(name), turn.state)
     return turn.events
-
-
-def _length(vault: Vault) -> int:
-    with vault.ledger() as ledger:
-        return ledger.length
-
-
-def _events(vault: Vault, after: int) -> list[Event]:
-    with vault.ledger() as ledger:
-        return list(ledger.after(after))
