@@ -9,7 +9,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import unlearnlab
-from unlearnlab.report import markdown, reasons, truth
+from unlearnlab.report import markdown, reasons, terminal, truth
 from unlearnlab.report.finding import advice, finding
 from unlearnlab.report.lead import Lead, grid
 from unlearnlab.report.numbers import Numbers
@@ -148,7 +148,9 @@ def test_a_twin_is_said_to_be_no_secret_and_shows_its_truth():
     data = [{"cell": "", "seed": 0, "rows": 9, "identities": 3, "classes": 2, "bayes_accuracy": 0.8}]
     tables = record.tables | {"datasets": tables_from({"datasets": data})["datasets"]}
     numbers = Numbers(replace(record, cells=[replace(record.cells[0], truth=known)], tables=tables))
-    assert "twin of real people, and it is not private" in markdown.results(numbers.record)
+    for text in (markdown.results, terminal.as_text):
+        assert "twin of real people, and it is not private" in text(numbers.record)
+        assert "twin" not in text(numbers_of({"a": "leaks"}).record)
     assert truth.divergences(numbers).rows == [["no", "yes", None, 2.0], ["yes", "no", None, 3.0]]
     assert "| 9 | 3 | 2 | 0.800 |" in truth.datasets(numbers).markdown()
     assert truth.roles(numbers).rows == [["age", "fixed", 1.0]] and truth.temperatures(numbers).rows == [["0.5", 7]]

@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from unlearnlab._errors import not_written
-from unlearnlab.store.report_files import LIST, candidates, listed
+from unlearnlab.store.report_files import LIST, PUBLISHED, candidates, listed
 
 RUNS = "runs"  # in a study's folder: a folder for the report of each run that was asked for by name
-_PUBLISHED = ".published.json"  # which a run leaves beside its report
 _PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
 
 
@@ -43,7 +42,7 @@ def files_of_report(folder: Path) -> list[Path]:
     """With those of a writing that was killed, and those of earlier runs. The list comes last."""
     partials = [path for path in candidates(folder) if _PARTIAL.fullmatch(path.name)]
     earlier = [path for each in _of_runs(folder) for path in files_of_report(each)]
-    return [*earlier, *listed(folder), *partials, folder / _PUBLISHED, folder / LIST]
+    return [*earlier, *listed(folder), *partials, folder / PUBLISHED, folder / LIST]
 
 
 def remove_report(folder: Path) -> None:

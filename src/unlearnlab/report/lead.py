@@ -13,10 +13,6 @@ from unlearnlab.report.verdicts import remaining
 from unlearnlab.store.summary import cell_titles
 
 _COLUMNS = 8  # cells, past which the grid counts them
-_TWIN = (
-    "The data is a synthetic twin of real people, and it is not private. It can give them away, so share this report "
-    "only as you would their table."
-)
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Lead:
     @classmethod
     def of(cls, numbers: Numbers) -> "Lead":
         table = grid(numbers)
-        twin = _TWIN * numbers.wording.twin
+        twin = numbers.wording.twin_warning
         limits = reasons.limits(numbers)
         return cls(finding(numbers), advice(numbers), twin, table, _key(numbers, table), limits, _warnings(numbers))
 

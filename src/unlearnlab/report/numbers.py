@@ -48,9 +48,8 @@ class Numbers:
         ]
         self.class_attacks = [each.kind for each in whole_class.ATTACKS if each.kind in tested]
         self._name_the_strongest()
-        self.leakage = (
-            EXCESS if self.class_attacks and not self.attacks else STRONGEST
-        )  # the one measure of each method's leak
+        # The one measure of each method's leak.
+        self.leakage = EXCESS if self.class_attacks and not self.attacks else STRONGEST
         self.redactions = redaction_means(record)
         self.methods = list(dict.fromkeys(method for _, method in self.of))
         self.keys = list(dict.fromkeys(key for own in (*self.of.values(), *self.redactions.values()) for key in own))

@@ -15,8 +15,8 @@ from unlearnlab._files import write_whole
 from unlearnlab.store.home import Home
 from unlearnlab.store.keys import digest, digest_of
 from unlearnlab.store.record import Record
+from unlearnlab.store.report_files import PUBLISHED
 
-_NOTE = ".published.json"  # beside a report: of which results it is, and their run in MLflow
 _LAYOUT = 2  # raise it when the report, or its copy in MLflow, changes: a study that runs again is then published again
 _Wait = Callable[[], object]
 
@@ -65,7 +65,7 @@ def publish_record(
     drawn()
     note = {"stamp": _stamp(home, record), "mlflow": place, "database": place and _database_state(home)}
     try:
-        write_whole(folder / _NOTE, json.dumps(note).encode())
+        write_whole(folder / PUBLISHED, json.dumps(note).encode())
     except OSError as error:
         raise not_written(f"the report in {folder}", error) from error
     return place
@@ -74,7 +74,7 @@ def publish_record(
 def _note(home: Home, record: Record) -> dict[str, Any]:
     """What the last publishing noted, if the report that is there now is this record's."""
     try:
-        note: dict[str, Any] = json.loads((home.report_folder(record.study) / _NOTE).read_bytes())
+        note: dict[str, Any] = json.loads((home.report_folder(record.study) / PUBLISHED).read_bytes())
         return note if note["stamp"] == _stamp(home, record) else {}
     except (OSError, ValueError, LookupError, TypeError):
         return {}

@@ -28,6 +28,7 @@ class _Section:
 
 
 def receipt_page(receipt: dict[str, Any]) -> str:
+    """It does without `templates.py`, whose imports take longer than a receipt does."""
     loader = PackageLoader("unlearnlab.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     title = f"{receipt['service']}: {receipt['request']}"

@@ -32,8 +32,8 @@ def by_setting(numbers: Numbers) -> Picture | None:
     cells = [cell for cell in numbers.record.cells if "redaction_confidence" in numbers.redactions.get(cell.label, {})]
     if len(cells) < 2:
         return None
-    (key, *others) = cells[0].values
-    (figure, (row,)) = drawing.grid(1, 3)
+    key, *others = cells[0].values
+    figure, (row,) = drawing.grid(1, 3)
     for axes, name in zip(row, ("confidence", "accuracy_change", "epochs"), strict=True):
         places = places_of(axes, [cell.label if others else cell.values[key] for cell in cells], 3)
         means = [numbers.redactions[cell.label].get(f"redaction_{name}") for cell in cells]

@@ -41,6 +41,7 @@ def as_text(record: Record) -> str:
         _undeciding(numbers),
         _redactions(numbers),
         _remarks(record),
+        _wrapped([numbers.wording.twin_warning]),
     ]
     return f"{printable(record.study)}: " + "\n\n".join(filter(None, parts)) + "\n"
 

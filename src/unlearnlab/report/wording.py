@@ -36,6 +36,10 @@ _OF_SCORES = {
     "nearby": "The score on the rows that the study's own `nearby` function makes.",
     "relearn": "The score after the study's own `relearn` function has trained on retained rows only.",
 }
+_TWIN = (
+    "The data is a synthetic twin of real people, and it is not private. It can give them away, so share this report "
+    "only as you would their table."
+)
 _PARTS = {
     "test": "on the test identities, which no model trained on.",
     "population": "on fresh synthetic people, a row each.",
@@ -57,6 +61,11 @@ class Wording:
         forgotten = " or ".join(dict.fromkeys(_forgotten(cell.settings.get("split") or {}) for cell in cells))
         twin = any((cell.settings.get("data") or {}).get("kind") == "twin" for cell in cells)
         return cls(list(dict.fromkeys(_kind(cell.settings) for cell in cells)), one_run, forgotten, twin)
+
+    @property
+    def twin_warning(self) -> str:
+        """It is empty unless the data is a twin."""
+        return _TWIN if self.twin else ""
 
     @property
     def utility(self) -> str:

@@ -93,9 +93,8 @@ def unmirror(home: Home, study: str, contents: Collection[str]) -> int:
         runs = _runs(client, number, "", ViewType.ALL)
         mirrored = [run for run in runs if _KEY in run.data.tags]
         ours = [run for run in mirrored if home.has_own_mlflow or run.data.tags[_KEY] in contents]
-        for run in sorted(
-            ours, key=lambda run: _PARENT in run.data.tags
-        ):  # parents first: each vouches for its children
+        ours.sort(key=lambda run: _PARENT in run.data.tags)  # parents first: each vouches for its children
+        for run in ours:
             if run.info.lifecycle_stage == "active":
                 client.delete_run(run.info.run_id)
             if (view := mlflow_pages.view_tag(run.info.run_id)) in experiment.tags and is_active:

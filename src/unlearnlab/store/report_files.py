@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 LIST = ".report-files.json"  # what the last report wrote here
+PUBLISHED = ".published.json"  # of which results the report is, and their run in MLflow
 SUMMARY = "summary.md"
 
 
