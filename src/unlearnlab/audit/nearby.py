@@ -74,7 +74,10 @@ def _tells_apart(module: Module, x: Tensor, classes: int) -> bool:
     with torch.no_grad():
         audited = logits_of(module, x, classes)
     served = torch.cat([_served(module, row, classes) for row in x.split(1)])
-    return not torch.allclose(served.log_softmax(1), audited.log_softmax(1), rtol=1e-3, atol=1e-3)
+    if classes > 1:  # logits that differ by a constant are the same answer, but a regression's predictions are not
+        served = served.log_softmax(1)
+        audited = audited.log_softmax(1)
+    return not torch.allclose(served, audited, rtol=1e-3, atol=1e-3)
 
 
 def _served(module: Module, row: Tensor, classes: int) -> Tensor:  # [1, classes]
@@ -84,5 +87,5 @@ def _served(module: Module, row: Tensor, classes: int) -> Tensor:  # [1, classes
     with torch.enable_grad():
         output = module(row.clone())
     values = logits_of(lambda _: output, row, classes).detach()
-    are_probabilities = bool((values >= 0).all() and (values.sum() - 1).abs() < 1e-5)
+    are_probabilities = classes > 1 and bool((values >= 0).all() and (values.sum() - 1).abs() < 1e-5)
     return values.clamp(min=torch.finfo(values.dtype).tiny).log() if are_probabilities else values
