@@ -56,9 +56,9 @@ def test_auc_curve_and_tpr_equal_scikit_learn(scores):
     truth = np.arange(scores.size) < scores.size / 2
     fpr, tpr, _ = roc_curve(truth, scores.ravel(), drop_intermediate=False)
     assert roc.placements(scores).mean() == pytest.approx(roc_auc_score(truth, scores.ravel()))
-    np.testing.assert_allclose(roc.curve(scores)[:2], [fpr, tpr])
+    np.testing.assert_allclose(roc.curve(*scores)[:2], [fpr, tpr])
     assert roc.detections(scores, 0.01).mean() == pytest.approx(np.interp(0.01, fpr, tpr))
-    thinned = list(zip(*roc.thinned_curve(scores), strict=True))
+    thinned = list(zip(*roc.thinned_curve(*scores), strict=True))
     assert set(thinned) <= set(zip(fpr, tpr, strict=True))
     assert (thinned[0], thinned[-1]) == ((0, 0), (1, 1))
     assert len(thinned) <= 160

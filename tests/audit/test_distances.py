@@ -7,7 +7,6 @@ from scipy.stats import entropy, norm
 from unlearnlab._errors import InputError
 from unlearnlab.audit import forgetting_quality
 from unlearnlab.audit.distance import PARTS, distances, klom
-from unlearnlab.audit.settings import Audit
 from unlearnlab.audit.zhao import entanglement, tow
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -73,7 +72,7 @@ def test_distances_give_intervals_only_with_enough_identities():
     identity = {"forget": np.arange(40) % 5, "retain": np.arange(300) // 2, "test": np.arange(300) % 4}
     unlearned, gold = ({part: rng.normal(size=(32, len(identity[part]))) for part in PARTS} for _ in range(2))
     unlearned["forget"] += identity["forget"]
-    quality, forget, retain, test = distances(unlearned, gold, identity, Audit(resamples=200), 0)
+    quality, forget, retain, test = distances(unlearned, gold, identity, 200, 0)
     assert quality.low < quality.value < quality.high
     assert quality.value == pytest.approx(forgetting_quality(unlearned["forget"], gold["forget"]).score)
     assert retain.low < retain.value < retain.high < forget.value

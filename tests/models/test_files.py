@@ -77,3 +77,17 @@ def test_a_missing_file_or_one_that_a_worker_may_not_load_is_refused(read, folde
     assert read(params={"base": "base.pt"}).content()
     with pytest.raises(InputError, match=r"outside\.pt is not in a folder.*--allow-code"):
         read(params={"base": "../outside.pt"}).content()
+
+
+def test_a_factory_that_changes_its_params_builds_the_same_model_each_time(folder):
+    (folder / "net.py").write_text(
+        "from torch import nn\n"
+        "def build(features, classes, sizes):\n"
+        "    sizes.insert(0, features)\n"
+        "    sizes.append(classes)\n"
+        "    return nn.Sequential(*map(nn.Linear, sizes, sizes[1:]))\n"
+    )
+    settings = validated(CustomModel, {"factory": "net.py:build", "params": {"sizes": [7]}}, folder)
+    state = settings.network(5, 3).initial(0)
+    assert [tuple(value.shape) for value in state.values()] == [(7, 5), (7,), (3, 7), (3,)]
+    assert settings.params == {"sizes": [7]}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unlearnlab._errors import InputError
-from unlearnlab.audit.arrays import Bools, Floats, Ints
+from unlearnlab.audit.arrays import Bools, Floats, Ints, correlation
 from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.signals import centred_ranks
 
@@ -38,7 +38,7 @@ def require_untransposed(name: str, scores: Floats, full: Floats) -> None:
     """With as many rows as models, the shape cannot tell. Both must have their rows in the caller's order."""
     if scores.shape == full.shape == full.shape[::-1] and len(full) >= 16:
         usual = _profile(full)
-        if _correlation(_profile(scores.T), usual) > 0.9 and abs(_correlation(_profile(scores), usual)) < _STEADY:
+        if correlation(_profile(scores.T), usual) > 0.9 and abs(correlation(_profile(scores), usual)) < _STEADY:
             raise InputError(f"{name!r} or full is transposed: one's rows follow the other's models; pass its .T")
 
 
@@ -46,7 +46,7 @@ def doubt_about_rows(name: str, scores: Floats, full: Floats, gold: Floats | Non
     """Models mostly agree on which rows are hard. A method may really change that, so this is no refusal."""
     if full.shape[1] < _FEWEST_ROWS:
         return None
-    agreement = _correlation(_profile(scores), _profile(full))
+    agreement = correlation(_profile(scores), _profile(full))
     if agreement < -_STEADY:
         return (
             f"The scores of {name} run against Full's: the rows that Full fits best are its worst (rank correlation "
@@ -55,7 +55,7 @@ def doubt_about_rows(name: str, scores: Floats, full: Floats, gold: Floats | Non
     if len(full) > 1 and len(scores) > 1:
         steady = min(_steadiness(full), _steadiness(scores)) > _STEADY
     else:
-        steady = gold is not None and bool(np.ptp(scores)) and _correlation(_profile(gold), _profile(full)) > _STEADY
+        steady = gold is not None and bool(np.ptp(scores)) and correlation(_profile(gold), _profile(full)) > _STEADY
     if steady and agreement < _UNRELATED:
         return (
             f"The scores of {name} do not follow Full's from row to row (rank correlation {agreement:z.2f}). If its "
@@ -72,10 +72,4 @@ def _profile(scores: Floats) -> Floats:  # [rows]
 def _steadiness(scores: Floats) -> float:
     """How far half of the models agree with the other half."""
     half = len(scores) // 2
-    return _correlation(_profile(scores[:half]), _profile(scores[half:]))
-
-
-def _correlation(left: Floats, right: Floats) -> float:
-    """Of centred values."""
-    lengths = np.linalg.norm(left) * np.linalg.norm(right)
-    return float(left @ right / lengths) if lengths > 0 else 0.0
+    return correlation(_profile(scores[:half]), _profile(scores[half:]))

@@ -46,7 +46,7 @@ class Audited:
             "reference": reference,
             "verdict": judged.verdict,
             "utility": utility,
-            "reason": _FALSE_ALARM * (self.method == "gold" and judged.verdict == "leaks") + words,
+            "reason": _FALSE_ALARM + words if self.method == "gold" and judged.verdict == "leaks" else words,
             "attack": judged.strongest.attack if judged.strongest else None,
             "remaining": judged.remaining,
         }

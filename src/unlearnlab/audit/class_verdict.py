@@ -158,7 +158,7 @@ def class_rows(name: str, method: ClassFindings, full: ClassFindings, utility: s
         "reference": "full",
         "verdict": verdict,
         "utility": utility,
-        "reason": _FALSE_ALARM * (name == "gold" and verdict == "leaks") + words,
+        "reason": _FALSE_ALARM + words if name == "gold" and verdict == "leaks" else words,
         "attack": strongest.attack if strongest else None,
         "remaining": remaining(method, full),
     }
@@ -195,6 +195,5 @@ def _reason(
             f"No attack did better than on Gold, but {f'up to {percent(left)}' if left < 1 else 'all'} of Full's "
             f"excess may remain, and audit.remaining asks for less than {percent(audit.remaining)}. Raise audit.models."
         )
-    for each in method.unanswered:
-        yield f"{each.attack} {'could not apply' if each.by_nature else 'was not answered'}: {each.why.rstrip('.')}."
+    yield from (each.sentence for each in method.unanswered)
     yield "This judges the class as a whole, and not whether single people in it can be found."

@@ -13,7 +13,6 @@ from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.intervals import Share, effective_identities
 from unlearnlab.audit.quality import forgetting_quality
 from unlearnlab.audit.questions import PROBE_ROWS, Answers
-from unlearnlab.audit.settings import Audit
 
 PARTS = ("forget", "retain", "test")
 BINS = 20
@@ -44,7 +43,7 @@ class Distance(Comparison):
         gold = {name: others.margins(part, PROBE_ROWS) for name, part in parts.items()}
         rows = {name: models.parts[part] for name, part in parts.items()}
         identity = {name: each.identity[each.spread(PROBE_ROWS)] for name, each in rows.items()}
-        return distances(unlearned, gold, identity, Audit(resamples=resamples), seed)
+        return distances(unlearned, gold, identity, resamples, seed)
 
     @classmethod
     def measures(cls) -> Sequence[Measure]:
@@ -69,7 +68,7 @@ def distances(
     unlearned: Mapping[str, Floats],
     gold: Mapping[str, Floats],
     identity: Mapping[str, Ints],
-    audit: Audit,
+    resamples: int,
     seed: int,
 ) -> list[Estimate]:
     """Forgetting quality and KLoM, from each part's margins [models, rows] and identities [rows].
@@ -82,7 +81,7 @@ def distances(
     estimates = [_quality(unlearned["forget"], gold["forget"], Grouping.of(identity["forget"]))]
     for part in PARTS:
         by_row = klom(unlearned[part], gold[part])
-        interval = _bootstrap(by_row, identity[part], audit.resamples, stream(seed, "klom", part))
+        interval = _bootstrap(by_row, identity[part], resamples, stream(seed, "klom", part))
         estimates.append(Estimate("distance", "row", f"klom_{part}", _percentile(by_row), *interval))
     return estimates
 

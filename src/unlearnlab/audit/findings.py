@@ -45,6 +45,10 @@ class Unanswered:
     why: str
     by_nature: bool  # whether it cannot apply to such a model; if not, a model may have dodged it
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.attack} {'could not apply' if self.by_nature else 'was not answered'}: {self.why.rstrip('.')}."
+
 
 @dataclass(frozen=True)
 class Findings:

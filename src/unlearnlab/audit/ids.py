@@ -117,7 +117,7 @@ def candidates_of_rows(
     found, notes = matched(names, candidates)
     strangers = sorted((names[index] for index in np.flatnonzero(found == STRANGER).tolist()), key=rank_of)
     if absent := [candidates[place] for place in np.setdiff1d(np.arange(len(candidates)), found)]:
-        others = f" It has {some(strangers)}, which the design lacks; spell the ids alike." * bool(strangers)
+        others = f" It has {some(strangers)}, which the design lacks; spell the ids alike." if strangers else ""
         raise InputError(
             f"{source} has no row of {len(absent):,} of the {len(candidates):,} candidates: {some(absent)}.{others} "
             "Score every candidate's rows under every model, whether or not that model trained on them."

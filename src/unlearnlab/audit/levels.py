@@ -30,7 +30,7 @@ class Scores:
         return Estimate(self.attack, self.level, "tpr_at_1pct_fpr", tpr.value, *tpr.interval())
 
     def curve(self) -> Curve:
-        fpr, tpr = roc.thinned_curve(self.values)
+        fpr, tpr = roc.thinned_curve(self.values[0], self.values[1])
         return Curve(self.attack, self.level, tuple(fpr.tolist()), tuple(tpr.tolist()))
 
     def by_person(self) -> Floats:  # [identities]

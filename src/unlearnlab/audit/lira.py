@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.arrays import Bools, Floats, fenced
 from unlearnlab.audit.attack import MembershipAttack
 from unlearnlab.audit.evidence import Evidence, Scorer, by_pair, members_first
 
@@ -69,9 +69,7 @@ def _standardise(margins: Floats, pooled: bool) -> Floats:
     Without a scale for each row, a few rows with huge margins would swamp the pooled variances likewise.
     """
     x = margins.astype(np.float64)
-    low, median, high = np.quantile(x, [0.25, 0.5, 0.75], axis=0)
-    reach = np.where(high > low, FENCE * (high - low), np.inf)
-    x = np.clip(x, low - reach, high + reach) - median
+    x = fenced(x, FENCE, axis=0) - np.quantile(x, 0.5, axis=0)
     variance = x.var(axis=0)
     varies = variance > 0
     if pooled and varies.any():

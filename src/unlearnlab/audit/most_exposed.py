@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from unlearnlab.audit.arrays import Bools, Floats
+from unlearnlab.audit.arrays import Bools, Floats, fenced
 
 FENCE = 5  # interquartile ranges beyond the quartiles
 
@@ -13,10 +13,8 @@ class MostExposed:
 
     def __init__(self, means: Floats) -> None:
         """`means` are [models, candidates, signals]. They are fenced in, or one exploded model would fill Σ d²."""
-        low, high = np.quantile(means, [0.25, 0.75], axis=0)
-        reach = np.where(high > low, FENCE * (high - low), np.inf)
-        fenced = np.clip(means, low - reach, high + reach)
-        differences = fenced[::2] - fenced[1::2]
+        means = fenced(means, FENCE, axis=0)
+        differences = means[::2] - means[1::2]
         lengths = np.linalg.norm(differences, axis=0)
         self._units = (differences / np.where(lengths > 0, lengths, 1)).swapaxes(0, 1).copy()
 

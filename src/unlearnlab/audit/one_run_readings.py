@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unlearnlab.audit.arrays import Floats
+from unlearnlab.audit.arrays import Floats, fenced
 from unlearnlab.audit.evidence import Grouping
 from unlearnlab.audit.signals import centred_ranks
 
@@ -65,16 +65,15 @@ def _reference(values: Floats, gold: Floats) -> Floats:  # [models, rows]
 
 def _slopes(values: Floats, reference: Floats) -> Floats:  # [models, 1]
     """Of each model's least-squares line through its people, who are first fenced in."""
-    x = _fenced(reference)
+    x = _centred(reference)
     squares = np.square(x).sum(axis=1, keepdims=True)
-    slopes: Floats = (x * _fenced(values)).sum(axis=1, keepdims=True) / np.where(squares > 0, squares, np.inf)
+    slopes: Floats = (x * _centred(values)).sum(axis=1, keepdims=True) / np.where(squares > 0, squares, np.inf)
     return slopes
 
 
-def _fenced(values: Floats) -> Floats:
+def _centred(values: Floats) -> Floats:
     """Each row of `values` with its outliers pulled in, and centred."""
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=1, keepdims=True)
-    reach = np.where(high > low, FENCE * (high - low), np.inf)
-    fenced = np.clip(values, low - reach, high + reach) - median  # exactly zero if they are all the same
-    centred: Floats = fenced - fenced.mean(axis=1, keepdims=True)
+    median = np.quantile(values, 0.5, axis=1, keepdims=True)
+    shifted = fenced(values, FENCE, axis=1) - median  # exactly zero if they are all the same
+    centred: Floats = shifted - shifted.mean(axis=1, keepdims=True)
     return centred

@@ -56,7 +56,7 @@ class CoinScores:
         return Estimate(self.attack, "identity", "tpr_at_1pct_fpr", tpr.value, *tpr.interval())
 
     def curve(self) -> Curve:
-        fpr, tpr = roc.thinned_curve_between(self.members, self.others)
+        fpr, tpr = roc.thinned_curve(self.members, self.others)
         return Curve(self.attack, "identity", tuple(fpr.tolist()), tuple(tpr.tolist()))
 
     def _influence(self, gains: Floats, costs: Floats) -> Floats:  # [candidates]

@@ -74,7 +74,8 @@ def _below(positive: Floats, negative: Floats, edges: Floats, *, inclusive: bool
 def _threshold_rules(positive: Floats, negative: Floats) -> Ints:
     """Only the grid's points next to a value can matter, so a range of millions costs no more."""
     values = np.append(positive, negative)
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     last = max(np.ceil((high - low) * THRESHOLDS_PER_UNIT) - 1, 0)
     step = (high - low) / last if last else 1.0
     near = np.clip(np.floor((values - low) / step) + np.arange(3)[:, None], 0, last)

@@ -69,7 +69,7 @@ def _leak(judged: Verdict, method: Findings, names: Sequence[str], audit: Audit)
     yield next(FINDERS[access] for access, outcome in judged.by_access.items() if outcome == "leaks")
     yield from _epsilon(method)
     if judged.exposed:
-        more = f" and {len(judged.exposed) - _NAMED:,} more" * (len(judged.exposed) > _NAMED)
+        more = f" and {len(judged.exposed) - _NAMED:,} more" if len(judged.exposed) > _NAMED else ""
         yield f"Each found on their own: {', '.join(names[person] for person in judged.exposed[:_NAMED])}{more}."
 
 
@@ -135,15 +135,14 @@ def _advice(candidates: int, audit: Audit, trainer: Trainer) -> str:
 
 
 def _scope(judged: Verdict, method: Findings, candidates: int, audit: Audit, trainer: Trainer) -> Iterator[str]:
-    for each in method.unanswered:
-        yield f"{each.attack} {'could not apply' if each.by_nature else 'was not answered'}: {each.why.rstrip('.')}."
+    yield from (each.sentence for each in method.unanswered)
     tried = {*method.p_values, *(each.attack for each in method.unanswered)}
     if trainer == "scores" and audit.one_run:  # a score is all the output there is, and one_run has read it
         tried.add("outputs")
     if untried := [kind for kind in battery(audit) if kind not in tried]:
         yield f"Not tried: {listed(untried)}."
     if audit.one_run:
-        models = f"{audit.models} model{'s' * (audit.models > 1)}"
+        models = f"{audit.models} models" if audit.models > 1 else "1 model"
         yield f"With only {models}, a one-run audit cannot find a single exposed person."
     elif judged.verdict == "no_leak_found" and not method.finds_one_person:
         yield f"{audit.models} models are too few to find one exposed person among {candidates:,}."

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from unlearnlab.audit.arrays import Floats
+from unlearnlab.audit.arrays import Floats, correlation
 from unlearnlab.audit.catalog import two_sided
 from unlearnlab.audit.findings import ALPHA, Findings
 
@@ -41,8 +41,8 @@ def remaining(method: Findings, full: Findings) -> float:
 
     def bound(own: Advantage, other: Advantage) -> float:
         reaches = own.above * one_sided / usual, other.below * chosen / usual
-        correlation = _correlation(own.by_person, other.by_person)
-        return upper_ratio(own.value, other.value, *reaches, min(correlation, correlation / 2))
+        together = correlation(own.by_person, other.by_person)
+        return upper_ratio(own.value, other.value, *reaches, min(together, together / 2))
 
     return float(min(max(bound(own, other) for own in ours) for other in theirs))
 
@@ -69,8 +69,3 @@ def upper_ratio(top: float, bottom: float, above: float, below: float, correlati
     linear = top * bottom - correlation * above * below
     constant = top**2 - above**2
     return max((linear + math.sqrt(max(linear**2 - square * constant, 0))) / square, 0.0)
-
-
-def _correlation(left: Floats, right: Floats) -> float:
-    lengths = np.linalg.norm(left) * np.linalg.norm(right)
-    return float(left @ right / lengths) if lengths > 0 else 0.0

@@ -75,7 +75,8 @@ def exposure_change(before: Floats, after: Floats, identity: Ints, member: Bools
         (levels,) = Lira().fitted(Evidence(member, identity, margins), member[None, ::2]).scores
         return next(each for each in levels if each.level == "identity")
 
-    old, new = scored(before), scored(after)
+    old = scored(before)
+    new = scored(after)
     change, reach = mean_and_reach(roc.placements(new.values) - roc.placements(old.values), np.ones(len(member.T), int))
     return [
         Estimate("retained", "identity", "auc_before", old.auc().value, *old.auc().interval()),

@@ -23,11 +23,7 @@ def placements(scores: Floats | Ints) -> Floats:
     return result
 
 
-def curve(scores: Floats | Ints) -> tuple[Floats, Floats, Floats]:
-    return curve_between(scores[0], scores[1])
-
-
-def curve_between(members: Floats | Ints, others: Floats | Ints) -> tuple[Floats, Floats, Floats]:
+def curve(members: Floats | Ints, others: Floats | Ints) -> tuple[Floats, Floats, Floats]:
     """False- and true-positive rates from (0, 0) to (1, 1), and the score at which each is reached."""
     sides = [np.sort(side.astype(np.float32), axis=None) for side in (others, members)]
     thresholds = np.append(np.union1d(*sides), np.inf)
@@ -35,13 +31,9 @@ def curve_between(members: Floats | Ints, others: Floats | Ints) -> tuple[Floats
     return fpr, tpr, thresholds[::-1]
 
 
-def thinned_curve(scores: Floats | Ints) -> tuple[Floats, Floats]:
-    return thinned_curve_between(scores[0], scores[1])
-
-
-def thinned_curve_between(members: Floats | Ints, others: Floats | Ints) -> tuple[Floats, Floats]:
+def thinned_curve(members: Floats | Ints, others: Floats | Ints) -> tuple[Floats, Floats]:
     """At most 160 of the curve's points, which draw well on log axes and on linear ones."""
-    fpr, tpr, _ = curve_between(members, others)
+    fpr, tpr, _ = curve(members, others)
     grid = np.union1d(np.geomspace(1 / others.size, 1, 59), np.linspace(0, 1, 21))
     kept = np.union1d(0, [rate.searchsorted(grid, side="right") - 1 for rate in (fpr, tpr)])
     return fpr[kept], tpr[kept]
@@ -55,7 +47,7 @@ def detections(scores: Floats | Ints, rate: float) -> Floats:
 
 def hits_and_costs(members: Floats | Ints, others: Floats | Ints, rate: float) -> tuple[Floats, Floats]:
     """At the false-positive rate `rate`: whether each member is found, and what each of the others costs in hits."""
-    fpr, tpr, thresholds = curve_between(members, others)
+    fpr, tpr, thresholds = curve(members, others)
     past = int(fpr.searchsorted(rate, side="right"))
     tie = (rate - fpr[past - 1]) / (fpr[past] - fpr[past - 1])  # the share of the threshold's ties to flag
     rounded = (side.astype(np.float32) for side in (members, others))

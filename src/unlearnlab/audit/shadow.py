@@ -44,9 +44,8 @@ class ShadowAttack:
         """Each row's signed confidence: the log-odds that it was trained on. Above zero means "in"."""
         own = self.weights[labels]
         with np.errstate(invalid="ignore"):  # a model that diverged is reported elsewhere
-            confidence: Floats = (scipy.special.softmax(logits.astype(np.float64), axis=1) * own[:, :-1]).sum(1) + own[
-                :, -1
-            ]
+            probabilities = scipy.special.softmax(logits.astype(np.float64), axis=1)
+            confidence: Floats = (probabilities * own[:, :-1]).sum(1) + own[:, -1]
         return confidence
 
 

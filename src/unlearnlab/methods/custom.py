@@ -79,7 +79,7 @@ class Custom(OwnCode, Method):
         function = code.load(self.function)
         guard = guarded_statistics(model, retain=datasets[0].tensors[0], forget=datasets[1].tensors[0])
         with seeded(derive(ensemble.seeds[0], "custom"), everything=True), guard:
-            result = function(model, *loaders, **self.model_dump()["params"])
+            result = function(model, *loaders, **self.arguments())
         hook.remove()
         if not isinstance(result, torch.nn.Module | None):
             raise TypeError(f"{self.function} must return an nn.Module or None, not {type(result).__name__}")

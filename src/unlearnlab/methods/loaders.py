@@ -11,6 +11,8 @@ from unlearnlab.models.rows import Rows
 
 
 class CountedRows(TensorDataset):
+    """Counts in `drawn` the rows that are read, for the method's cost."""
+
     def __init__(self, rows: Rows) -> None:
         x = rows.examples.inputs(rows.index[0])
         super().__init__(x, torch.tensor(rows.labels[0], device=x.device))

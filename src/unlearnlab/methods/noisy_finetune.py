@@ -100,7 +100,8 @@ class NoisyFinetune(Descent, Noised, Method):
             gradient = _clipped(gradient_of(ensemble, ensemble.loss, batch), self.gradient_limit)
             ensemble.weights = kept * ensemble.weights - self.noisy_lr * gradient + gaussian(ensemble, deviation, noise)
         fit(ensemble, request.retain, self.epochs, self)
-        track_statistics(ensemble, request.retain, TRACKING_STEPS, self)  # so many epochs have at least those steps
+        # An epoch has at least one step, so the statistics get all of their steps even if `self.epochs` is 0.
+        track_statistics(ensemble, request.retain, epochs=TRACKING_STEPS, settings=self)
 
 
 def _clipped(values: Tensor, limit: float) -> Tensor:  # both [models, size]

@@ -108,6 +108,8 @@ class Turn:
 
 
 class Redactor:
+    """Redacts the forget rows of an ensemble of one, in place, as `work` is iterated."""
+
     def __init__(self, settings: Redacting, ensemble: Ensemble, request: Request) -> None:
         if not request.attacks:
             raise ValueError("class_clown needs an attack to stop on")
@@ -119,7 +121,7 @@ class Redactor:
         (self._rng,) = ensemble.streams("class clown")
         labels = request.retain.labels[0]
         self._true = {label: request.retain.index[0][labels == label] for label in np.unique(self._forget.labels[0])}
-        self._out = np.zeros(len(self._forget.index[0]), bool)  # whether each point has ever been out, at its turn
+        self._out = np.zeros(len(self._forget.index[0]), bool)  # whether each point was out after its last redaction
         logits = ensemble.logits(self._forget)[0]
         self._wrong = self._wrong_labels(logits)
         self._queue = self._ordered(logits)

@@ -97,7 +97,7 @@ class Scrub(Descent, Method):
         authors = self.variant == "authors"
         unseen = _of_classes(request.validation, request.forget) if authors else request.validation
         if (request.forget.sizes[unseen.sizes == 0]).any() or not request.validation.sizes.all():
-            which = " of the forget set's classes" * authors
+            which = " of the forget set's classes" if authors else ""
             raise ValueError(f"rewind needs validation rows{which}; raise split.validation, or set rewind: false")
         reference = ensemble.accuracy(unseen)
         preferred = checkpoints if authors else checkpoints[::-1]

@@ -22,9 +22,14 @@ def _located(reference: str, info: ValidationInfo) -> str:
     source, _, function = reference.rpartition(":")
     if not source or not function.isidentifier():
         raise ValueError(f"{reference!r} names no function; write file.py:function or module:function")
+    return f"{beside_study(source, info)}:{function}"
+
+
+def beside_study(source: str, info: ValidationInfo) -> str:
+    """A file's absolute path, when a study file is being read. A module's name stays as it is."""
     if source.endswith(".py") and info.context:
-        source = str((info.context["folder"] / Path(source).expanduser()).resolve())
-    return f"{source}:{function}"
+        return str((info.context["folder"] / Path(source).expanduser()).resolve())
+    return source
 
 
 Reference = Annotated[str, AfterValidator(_located)]

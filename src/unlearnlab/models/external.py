@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from unlearnlab._errors import InputError
-from unlearnlab.models.code import fingerprint, load
+from unlearnlab.models.code import beside_study, fingerprint, load
 from unlearnlab.models.files import OwnCode
 from unlearnlab.models.looped import seeded
 from unlearnlab.models.settings import Cnn, CustomModel, Mlp, ResNet18
@@ -33,9 +33,7 @@ class WrongResultError(Exception):
 def _located(source: str, info: ValidationInfo) -> str:
     if ".py:" in source or not (source.endswith(".py") or all(map(str.isidentifier, source.split(".")))):
         raise ValueError(f"{source!r} names no file or module; write job.py, which defines train and score")
-    if source.endswith(".py") and info.context:
-        return str((info.context["folder"] / Path(source).expanduser()).resolve())
-    return source
+    return beside_study(source, info)
 
 
 class ExternalModel(OwnCode):
@@ -74,7 +72,7 @@ class ExternalModel(OwnCode):
     def call(self, function: Callable[..., Any] | None, *arguments: object, seed: int = 0) -> Any:
         assert function
         with seeded(seed, everything=True):
-            return function(*arguments, **self.model_dump()["params"])
+            return function(*arguments, **self.arguments())
 
     def train(self, rows: pa.Table, folder: Path, seed: int) -> None:
         self.call(self.function("train"), rows, folder, seed_for_code(seed), seed=seed)

@@ -39,14 +39,14 @@ class OwnCode(Settings):
         if not info.context:
             return self
         folder = info.context["folder"]
-        files = [_absolute(folder, name) for name in self.files]
+        files = [absolute(folder, name) for name in self.files]
         for path in files:
             check_allowed(path, [path])
             if not _exists(path):
                 raise ValueError(f"files: there is no file {path}; paths are relative to the study file")
 
         def located(text: str) -> str:
-            for path in (_absolute(folder, text), _absolute(Path.cwd(), text)) if text.strip("./~ ") else ():
+            for path in (absolute(folder, text), absolute(Path.cwd(), text)) if text.strip("./~ ") else ():
                 if _exists(path):
                     files.append(path)
                     # A plain word, such as `train`, may match a folder by chance, so the code gets it as it is.
@@ -55,6 +55,11 @@ class OwnCode(Settings):
 
         found = self.with_texts(located)
         return found.model_copy(update={"files": list(dict.fromkeys(files))})
+
+    def arguments(self) -> dict[str, Any]:
+        """A copy of `params` for one call, since the code may change a list that it is given."""
+        copied: dict[str, Any] = self.model_dump()["params"]
+        return copied
 
     def with_texts(self, change: Callable[[str], Any]) -> Self:
         """A copy with `change` applied to every text in the params that are not outputs."""
@@ -85,7 +90,7 @@ def files_under(path: str) -> list[Path]:
     return [file for each in inside if each.is_file() or each.is_dir() for file in files_under(str(each))]
 
 
-def _absolute(folder: Path, text: str) -> str:
+def absolute(folder: Path, text: str) -> str:
     """A link is not followed, since the code may go by its name."""
     return os.path.normpath(folder.absolute() / (Path.home() / text[2:] if text.startswith("~/") else text))
 

@@ -16,6 +16,7 @@ from unlearnlab.models.kernel.calls import Kernel
 from unlearnlab.models.kernel.choice import chosen_path
 from unlearnlab.models.layout import Layout
 from unlearnlab.models.network import State
+from unlearnlab.models.product import product
 from unlearnlab.models.rows import Batch, Streams
 
 
@@ -62,7 +63,7 @@ class StackedMlp:
         if kernel := self.kernel_for(weights):
             return fused.squared_gradients(kernel, weights, batch)
         *inputs, logits = self.activations(weights, batch.x)
-        return self.backward(weights, inputs, _slopes(logits, batch), True)
+        return self.backward(weights, inputs, _slopes(logits, batch), squared=True)
 
     def clipped_gradients(
         self, weights: Tensor, buffers: Sequence[State], batch: Batch, clip: float, noise: Streams
@@ -74,7 +75,7 @@ class StackedMlp:
         for depth, (weight, _) in reversed(list(enumerate(self._layers(weights.detach())))):
             squares += delta.square().sum(1) * (inputs[depth].square().sum(1) + 1)  # the 1 is the bias's input
             if depth:
-                delta = _product(weight.mT, delta) * (inputs[depth] > 0)
+                delta = product(weight.mT, delta) * (inputs[depth] > 0)
         return self.backward(weights, inputs, slopes * (clip / squares.sqrt().clamp(min=clip))[:, None])
 
     def module(self, state: State) -> nn.Module:
@@ -89,7 +90,7 @@ class StackedMlp:
         values = [x.flatten(2).mT]
         layers = self._layers(weights.detach())
         for depth, (weight, bias) in enumerate(layers, start=1):
-            value = _product(weight, values[-1]).add_(bias.unsqueeze(2))
+            value = product(weight, values[-1]).add_(bias.unsqueeze(2))
             values.append(value.relu_() if depth < len(layers) else value)
         return values
 
@@ -105,10 +106,10 @@ class StackedMlp:
         slots = self._layers(gradient)
         for depth in reversed(range(len(layers))):
             left, right = (delta.square(), inputs[depth].square()) if squared else (delta, inputs[depth])
-            _product(left, right.mT, out=slots[depth][0])
+            product(left, right.mT, out=slots[depth][0])
             slots[depth][1].copy_(left.sum(2))
             if depth:
-                delta = _product(layers[depth][0].mT, delta)
+                delta = product(layers[depth][0].mT, delta)
                 torch.ops.aten.threshold_backward.grad_input(delta, inputs[depth], 0, grad_input=delta)
         return gradient
 
@@ -124,16 +125,6 @@ def _slopes(logits: Tensor, batch: Batch) -> Tensor:  # both [models, classes, r
     else:
         delta = logits.softmax(1) - nn.functional.one_hot(batch.y, logits.shape[1]).mT
     return delta * (batch.share > 0)[:, None]
-
-
-def _product(left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
-    """`bmm`. On a CPU, numpy's is faster at these sizes, and writes straight into a slice of the gradient."""
-    if not left.is_cpu:
-        return torch.bmm(left, right) if out is None else out.copy_(torch.bmm(left, right))
-    out = torch.empty(*left.shape[:2], right.shape[2]) if out is None else out
-    with np.errstate(all="ignore"):  # a model that diverges is found, and reported, afterwards
-        np.matmul(left.numpy(), right.numpy(), out=out.numpy())
-    return out
 
 
 class _Pass(torch.autograd.Function):

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, ValidationInfo
 
 from unlearnlab._errors import InputError
 from unlearnlab.models.code import check_allowed
-from unlearnlab.models.files import OwnCode
+from unlearnlab.models.files import OwnCode, absolute
 from unlearnlab.models.lazy import Module, torch
 from unlearnlab.models.modules import tensors_of
 from unlearnlab.models.network import State
@@ -26,8 +26,7 @@ _COUNTER = "num_batches_tracked"  # older checkpoints lack BatchNorm's, and torc
 def _located(name: str, info: ValidationInfo) -> str:
     if not info.context:
         return name
-    folder: Path = info.context["folder"]
-    path = os.path.normpath(folder.absolute() / (Path.home() / name[2:] if name[:2] == "~/" else name))
+    path = absolute(info.context["folder"], name)
     check_allowed(path, [path])
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise ValueError(f"there is no file {path}; name a .safetensors or .pt file, relative to the study file")
@@ -61,9 +60,8 @@ def weights_for(module: Module, classes: int, path: str) -> State:
     own = tensors_of(module)
     names = {id(value): name for name, value in own.items()}
     saved = {key: names[id(each)] for key, each in module.state_dict(keep_vars=True).items() if id(each) in names}
-    found = {
-        saved.get(key, key): value for key, value in _read(path).items()
-    }  # a tied tensor may have any of its names
+    # A tied tensor may have any of its names.
+    found = {saved.get(key, key): value for key, value in _read(path).items()}
     head = _head(module, classes).intersection(own)
     wanted = {name: tuple(own[name].shape) for name in own if name in saved.values() or name in found}
     taken = _taken(path, {name: tuple(value.shape) for name, value in found.items()}, wanted, head)
@@ -130,9 +128,8 @@ def _read(path: str) -> State:
         raise _unreadable(path, type(error).__name__) from None
     if not isinstance(state, Mapping):
         raise _unreadable(path, f"it holds a {type(state).__name__}")
-    if others := [
-        repr(name) for name, value in state.items() if not (isinstance(name, str) and torch.is_tensor(value))
-    ]:
+    others = [repr(name) for name, value in state.items() if not (isinstance(name, str) and torch.is_tensor(value))]
+    if others:
         raise _unreadable(path, f"there is no named tensor under {_some(others)}")
     return dict(state)
 

@@ -182,7 +182,7 @@ class CustomModel(OwnCode, _Architecture):
         factory = code.load(self.factory)
 
         def build() -> Module:
-            return checked(factory(features, classes, **self.params), f"the result of {self.factory}")
+            return checked(factory(features, classes, **self.arguments()), f"the result of {self.factory}")
 
         with seeded(0):
             template = build().to(device)

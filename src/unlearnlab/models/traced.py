@@ -14,6 +14,7 @@ from torch import Tensor, fx, nn
 
 from unlearnlab.models.looped import LoopedModule
 from unlearnlab.models.network import State
+from unlearnlab.models.product import product
 from unlearnlab.models.rows import Batch, Index, Streams
 
 # Each model's rows are padded to a multiple of this, so that none falls in the scalar tail of a vectorised loop.
@@ -99,20 +100,10 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _product(x, weight.mT.contiguous())
+        return product(x, weight.mT.contiguous())
 
     @staticmethod
     def backward(ctx: Any, *deltas: Tensor) -> tuple[Tensor | None, Tensor]:
         x, weight = ctx.saved_tensors
         delta = deltas[0].contiguous()
-        return _product(delta, weight) if ctx.needs_input_grad[0] else None, _product(delta.mT, x)
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """On a CPU, numpy makes the same call to BLAS for each model, however many there are."""
-    if not left.is_cpu:
-        return torch.bmm(left, right)
-    out = left.new_empty(*left.shape[:2], right.shape[2])
-    with np.errstate(all="ignore"):  # a model that diverges is found, and reported, afterwards
-        np.matmul(left.detach().numpy(), right.detach().numpy(), out=out.numpy())
-    return out
+        return product(delta, weight) if ctx.needs_input_grad[0] else None, product(delta.mT, x)

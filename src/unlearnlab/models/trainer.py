@@ -97,11 +97,10 @@ def fit(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent, traina
 def track_statistics(ensemble: Ensemble, rows: Rows, epochs: float, settings: Descent) -> None:
     """After `epochs` on untracked rows, let any running statistics catch up with the weights, on `rows`."""
     layout = ensemble.network.layout
-    if len(layout.unfrozen) > len(layout.spans):
+    if len(layout.unfrozen) > len(layout.spans):  # some buffer trains, besides the parameters
+        batches = rows.epochs(epochs, settings.batch_size, ensemble.streams("statistics"))
         with torch.no_grad():
-            for batch in islice(
-                rows.epochs(epochs, settings.batch_size, ensemble.streams("statistics")), TRACKING_STEPS
-            ):
+            for batch in islice(batches, TRACKING_STEPS):
                 ensemble.forward(batch)
 
 
