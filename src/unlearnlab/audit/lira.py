@@ -19,9 +19,9 @@ _BLOCK = 2**14  # pairs × rows that are scored at once, so that their arrays st
 
 
 class Lira(MembershipAttack):
-    """Whether a row's margin is likelier under models that trained on it and unlearned it, or that never saw it.
+    """Whether a model's fit to a row is likelier among models that trained on it, or among those that never did.
 
-    This is the likelihood-ratio attack. A margin is the log-odds of a row's true class.
+    This is the likelihood-ratio attack. It reads the margin, which for a classifier is the true class's log-odds.
     """
 
     citation: ClassVar[str] = "Carlini et al. 2022; Hayes et al. 2024"

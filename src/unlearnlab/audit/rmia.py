@@ -13,7 +13,7 @@ from unlearnlab.audit.ranks import count_below
 
 
 class Rmia(MembershipAttack):
-    """How far a model raises a row's probability above other models', against the same ratio on unseen rows.
+    """How much better a model fits a row than other models do, set against the same ratio on unseen rows.
 
     This is the relative membership attack, in its offline form.
     """
