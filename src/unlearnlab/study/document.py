@@ -15,7 +15,7 @@ from uuid import UUID
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from unlearnlab import presets
 from unlearnlab._errors import InputError
@@ -34,10 +34,31 @@ SLIPS = {  # what a line that is not YAML may hold, and the fix
     r'"[^"]*\\': "put a path that has backslashes in single quotes",
     r": +[,?%@*]|: .*: ": "if a value has punctuation, put it in quotes",
 }
+_NUMBERS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 class _AsWritten(SafeConstructor):
     """A column or a missing value called 007 must not become 7. Where a number is meant, its setting converts it."""
+
+    key = ""  # whose value the whole text is, as in `--set`
+
+    def construct_document(self, node: Node) -> Any:
+        """Among ids, 1.10 is not 1.1 and 309_12 is not 30912, either of whom may be someone else."""
+        pending = [(self.key, node)]
+        seen = set()  # aliases may repeat a node without end
+        while pending:
+            key, each = pending.pop()
+            of_ids = key.endswith("forget_ids")
+            if (of_ids, id(each)) in seen:
+                continue
+            seen.add((of_ids, id(each)))
+            if isinstance(each, MappingNode):
+                pending += [(name.value, inner) for name, inner in each.value if isinstance(name, ScalarNode)]
+            elif isinstance(each, SequenceNode):
+                pending += [(key, inner) for inner in each.value]
+            elif of_ids and each.tag in _NUMBERS and str(self.yaml_constructors[each.tag](self, each)) != each.value:
+                each.tag = "tag:yaml.org,2002:str"
+        return super().construct_document(node)
 
     def integer(self, node: ScalarNode) -> Any:
         return node.value if re.fullmatch(r"[+-]?0\d+", node.value) else self.construct_yaml_int(node)
@@ -72,10 +93,11 @@ def read(source: Source, overrides: Mapping[str, Any] | None = None) -> tuple[Do
     return document, folder
 
 
-def parse(text: str, origin: str) -> Any:
-    """YAML 1.2, in which 1e-3 is a number and a key may not repeat."""
+def parse(text: str, origin: str, key: str = "") -> Any:
+    """YAML 1.2, in which 1e-3 is a number and a key may not repeat. It is a whole file, or the value of one `key`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsWritten
+    yaml.constructor.key = key
     try:
         values = yaml.load(text)
     except (YAMLError, RecursionError, ValueError) as error:
@@ -114,7 +136,7 @@ def overrides_of(settings: Iterable[str]) -> dict[str, Any]:
         key, equals, value = each.partition("=")
         if not (key.strip() and equals):
             raise InputError(f"--set {each}: write a key and a value, as in --set data.kl=5")
-        overrides[key.strip()] = parse(value, f"--set {key}")
+        overrides[key.strip()] = parse(value, f"--set {key}", key.strip())
     return overrides
 
 
