@@ -13,10 +13,14 @@ import multiprocessing
 import statistics
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from direct import compute_all
 from scipy import stats
+from sklearn.datasets import load_digits
 
 from unlearnlab.methods.retrain import Retrain
 from unlearnlab.store.home import Home
@@ -44,9 +48,8 @@ class Again(Retrain):
         super().unlearn(ensemble, replace(request, retain=request.retain + request.forget))
 
 
-def audit(task):
+def audit(study, overrides, seed):
     """Each method's row of `verdicts`."""
-    (study, overrides), seed = task
     plan = make_plan(*document.read(study, overrides | {"attacks": [], "seeds": [seed]}))
     for job in plan.jobs.values():
         if job.step == "unlearn" and job.method.settings.label == "again":
@@ -57,9 +60,39 @@ def audit(task):
         return {row["method"]: row for row in record_of(store, plan, ()).rows("verdicts")}
 
 
+def audits_of(study, overrides, seeds, workers):
+    if workers == 1:
+        return [audit(study, overrides, seed) for seed in seeds]
+    with multiprocessing.get_context("spawn").Pool(workers) as pool:
+        return pool.map(partial(audit, study, overrides), seeds, chunksize=1)
+
+
 def rate(count, total):
     low, high = stats.binomtest(count, total).proportion_ci()
     return f"{count} of {total}, {count / total:.1%} [{low:.1%}, {high:.1%}]"
+
+
+def digits_in(folder):
+    """The path of scikit-learn's digits, written into `folder` as a table with the label `digit`."""
+    digits = load_digits()
+    table = pa.table({f"pixel{place}": values for place, values in enumerate(digits.data.T)} | {"digit": digits.target})
+    pq.write_table(table, path := Path(folder) / "digits.parquet")
+    return path
+
+
+def print_errors(audits):
+    count = len(audits)
+    for method in audits[0]:
+        rows = [each[method] for each in audits]
+        print(f"{method}: the median of `remaining` is {statistics.median(row['remaining'] for row in rows):.2f}")
+        verdicts = collections.Counter(row["verdict"] for row in rows)
+        for verdict in ("leaks", "inconclusive", "no_leak_found"):
+            print(f"  {verdict}: {rate(verdicts[verdict], count)}")
+    if "again" in audits[0]:
+        missed = sum(each["full"]["verdict"] == "leaks" != each["again"]["verdict"] for each in audits)
+        print(f"Without the bound, `again` would get no_leak_found in {rate(missed, count)}")
+        covered = sum(each["again"]["remaining"] >= 1 for each in audits)
+        print(f"Its bound holds its true share, 1, in {rate(covered, count)}")
 
 
 def main():
@@ -72,20 +105,8 @@ def main():
     options = parser.parse_args()
     study, overrides = STUDIES[options.study]
     count = options.audits or {"errors": 400, "demo": 20}[options.study]
-    tasks = [((study, overrides | options.set), options.first_seed + number) for number in range(count)]
-    with multiprocessing.get_context("spawn").Pool(options.workers) as pool:
-        audits = pool.map(audit, tasks, chunksize=1)
-    for method in audits[0]:
-        rows = [each[method] for each in audits]
-        print(f"{method}: the median of `remaining` is {statistics.median(row['remaining'] for row in rows):.2f}")
-        verdicts = collections.Counter(row["verdict"] for row in rows)
-        for verdict in ("leaks", "inconclusive", "no_leak_found"):
-            print(f"  {verdict}: {rate(verdicts[verdict], count)}")
-    if "again" in audits[0]:
-        missed = sum(each["full"]["verdict"] == "leaks" != each["again"]["verdict"] for each in audits)
-        print(f"Without the bound, `again` would get no_leak_found in {rate(missed, count)}")
-        covered = sum(each["again"]["remaining"] >= 1 for each in audits)
-        print(f"Its bound holds its true share, 1, in {rate(covered, count)}")
+    seeds = range(options.first_seed, options.first_seed + count)
+    print_errors(audits_of(study, overrides | options.set, seeds, options.workers))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def main():
     data = {key: options.folder.resolve() / name for key, name in paths.items()}
     with tempfile.TemporaryDirectory() as fresh:
         for name, smaller in SMALLER.items():
-            overrides, start = data if options.full else data | smaller | {"data.limit": 10_000}, time.perf_counter()
+            overrides = data if options.full else data | smaller | {"data.limit": 10_000}
+            start = time.perf_counter()
             print(unlearnlab.run(name, overrides=overrides, home=options.home or fresh))
             print(f"{name} took {time.perf_counter() - start:.0f} s\n", flush=True)
 

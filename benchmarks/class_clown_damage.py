@@ -11,13 +11,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from direct import compute_all
+from direct import recorded
 from sklearn.datasets import load_digits
 
 from unlearnlab.store.home import Home
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 SETTINGS = {
     "defaults": {},
@@ -70,10 +67,8 @@ def main():
     with tempfile.TemporaryDirectory() as fresh:
         store = Home(options.home or Path(fresh) / "home").store
         for study in studies(options.cifar, Path(fresh)):
-            plan = make_plan(*document.read(study | shared))
-            compute_all(store, plan)
             print(f"\n{study['name']}")
-            show(record_of(store, plan, ()))
+            show(recorded(store, study | shared))
 
 
 if __name__ == "__main__":

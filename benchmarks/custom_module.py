@@ -53,7 +53,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=64)
     parser.add_argument("--width", type=int, default=32)
-    models, width = vars(parser.parse_args()).values()
-    print("a residual block:", compared(models, width=width, norm="Identity", dropout=0), "(target: 3×)")
+    options = parser.parse_args()
+    models = options.models
+    width = options.width
+    print("a residual block:", compared(models, width=width, norm="Identity", dropout=0))
     print("with LayerNorm and dropout:", compared(models, width=width, norm="LayerNorm", dropout=0.1))
     print("with BatchNorm, which keeps the loop:", compared(1, width=width, norm="BatchNorm1d", dropout=0))

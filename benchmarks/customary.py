@@ -2,7 +2,7 @@
 
 python benchmarks/customary.py PATH/TO/vowel.csv [--home FOLDER]
 
-It prints the table of docs/metrics.md.
+It prints the table of docs/how-to/metrics.md.
 """
 
 import argparse
@@ -11,13 +11,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from direct import compute_all
+from direct import recorded
 
 from unlearnlab.store.home import Home
 from unlearnlab.store.summary import over_seeds
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 STUDY = Path(__file__).parents[1] / "examples" / "vowel.yaml"
 CHOOSING_SEEDS = list(range(100, 106))  # the table is of seeds 0 to 11
@@ -30,12 +27,6 @@ GRIDS = {
 SHOWN = ("ua", "ra", "ta", "mia_efficacy", "average_gap")
 
 
-def run(store, keys):
-    plan = make_plan(*document.read(STUDY, keys))
-    compute_all(store, plan)
-    return record_of(store, plan, ())
-
-
 def chosen(store, data):
     tried = [
         {"kind": kind, "name": f"{kind} {place}", **dict(zip(grid, values, strict=True))}
@@ -43,7 +34,9 @@ def chosen(store, data):
         for place, values in enumerate(itertools.product(*grid.values()))
     ]
     keys = {"methods": tried, "metrics": ["average_gap"], "attacks": [], "audit": None, "seeds": CHOOSING_SEEDS}
-    gaps = {name: each["average_gap"].value for (_, name), each in over_seeds(run(store, data | keys)).items()}
+    gaps = {
+        name: each["average_gap"].value for (_, name), each in over_seeds(recorded(store, STUDY, data | keys)).items()
+    }
     return [
         min((each for each in tried if each["kind"] == kind), key=lambda each: gaps.get(each["name"], np.inf))
         | {"name": kind}
@@ -61,7 +54,9 @@ def main():
         store = Home(options.home or Path(fresh)).store
         methods = chosen(store, data)
         print(*methods, sep="\n")
-        record = run(store, data | {"methods": ["retrain", *methods], "metrics": ["customary"], "attacks": []})
+        record = recorded(
+            store, STUDY, data | {"methods": ["retrain", *methods], "metrics": ["customary"], "attacks": []}
+        )
     verdicts = {row["method"]: row for row in record.rows("verdicts")}
     aucs = {row["method"]: row for row in record.rows("audits") if row["metric"] == "strongest_auc"}
     print("\n| Method | UA | RA | TA | MIA efficacy | Average gap | AUS | AIN | Verdict | Strongest attack |")

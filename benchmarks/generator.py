@@ -46,10 +46,8 @@ def kl_error(truth: Truth, target: float) -> float:
     """The worst pair's relative miss, by the textbook formula and not by the fit's own code."""
     misses = []
     for p, q in np.argwhere(~np.eye(len(truth.means), dtype=bool)):
-        ratio, gap = (
-            np.linalg.solve(truth.covariances[q], truth.covariances[p]),
-            truth.means[p] - truth.means[q],
-        )
+        ratio = np.linalg.solve(truth.covariances[q], truth.covariances[p])
+        gap = truth.means[p] - truth.means[q]
         distance = gap @ np.linalg.solve(truth.covariances[q], gap)
         kl = (np.trace(ratio) + distance - len(gap) - np.linalg.slogdet(ratio).logabsdet) / 2
         misses.append(abs(kl / target - 1))
@@ -60,11 +58,13 @@ def export_memory(rows: int) -> None:
     spec = make_spec(identities=[{"temperature": 1, "count": max(rows // 200, 1)}])
     truth = fit(spec, 0)
     with TemporaryDirectory() as folder:
-        path, start = Path(folder, "data.parquet"), time.process_time()
+        path = Path(folder, "data.parquet")
+        start = time.process_time()
         write(spec, truth, 0, path)
-        seconds, written = time.process_time() - start, parquet.read_metadata(path).num_rows
+        seconds = time.process_time() - start
+        written = parquet.read_metadata(path).num_rows
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    print(f"{written:,} rows to Parquet: {seconds:.1f} s, peak memory {peak:.0f} MB (target: under 1,000)")
+    print(f"{written:,} rows to Parquet: {seconds:.1f} s, peak memory {peak:.0f} MB")
 
 
 def sampled(variables: dict[str, str]) -> tuple[float, str]:
@@ -82,27 +82,28 @@ def sampling_speed() -> None:
     same = len({digest for both in rounds for _, digest in both}) == 1
     print(
         f"sampling 6 attributes: {rate / 1e6:.1f} million rows a second, "
-        f"{statistics.median(ratios):.1f}× commit {COMMIT} ({ratios[0]:.1f} to {ratios[-1]:.1f}; target: 2×), "
+        f"{statistics.median(ratios):.1f}× commit {COMMIT} ({ratios[0]:.1f} to {ratios[-1]:.1f}), "
         f"with {'the same' if same else 'OTHER'} rows"
     )
 
 
-def fit_speed(classes: int, size: int, limit: float) -> None:
-    spec, seconds, errors = make_spec(classes=classes, kl=20.8, attributes=[{"count": size}]), [], []
+def fit_speed(classes: int, size: int) -> None:
+    spec = make_spec(classes=classes, kl=20.8, attributes=[{"count": size}])
+    seconds = []
+    errors = []
     for seed in range(3):
         start = time.process_time()
         truth = fit(spec, seed)
         seconds.append(time.process_time() - start)
         errors.append(kl_error(truth, 20.8))
-    print(
-        f"fit {classes} × {size}, worst of 3 seeds: {max(seconds):.3f} s (target: {limit:g}), "
-        f"KL error {max(errors):.1e} (target: 1e-6)"
-    )
+    print(f"fit {classes} × {size}, worst of 3 seeds: {max(seconds):.3f} s, KL error {max(errors):.1e}")
 
 
 def difficulty(kl: float, covariance: str, seeds: int) -> None:
     """The Bayes accuracy, and what the same rule scores on rows of the default identities."""
-    spec, stated, scored = make_spec(kl=kl, covariance=covariance), [], []
+    spec = make_spec(kl=kl, covariance=covariance)
+    stated = []
+    scored = []
     for seed in range(seeds):
         truth = fit(spec, seed)
         table = population(spec, truth, 20_000, seed)
@@ -123,8 +124,8 @@ def main() -> None:
     arguments = parser.parse_args()
     export_memory(arguments.rows)  # first, since the peak is the whole process's
     sampling_speed()
-    for classes, size, limit in ((3, 6, 0.1), (10, 50, 1), (20, 100, 10)):
-        fit_speed(classes, size, limit)
+    for classes, size in ((3, 6), (10, 50), (20, 100)):
+        fit_speed(classes, size)
     for kl, covariance in ((1, "free"), (10, "free"), (10, "shared"), (20.8, "free"), (100, "free")):
         difficulty(kl, covariance, arguments.seeds)
 

@@ -2,8 +2,8 @@
 
 python benchmarks/leaderboard.py DATA_FOLDER [--home FOLDER] [--columns easy vowel ...] [--as-preset]
 
-It prints the tables of docs/leaderboard.md. `real_tables.py` says what DATA_FOLDER holds. The search is smaller than
-the preset's, unless `--as-preset` is given. With `--home`, a second run computes nothing.
+It prints the tables of docs/explanation/leaderboard.md. `real_tables.py` says what DATA_FOLDER holds. The search is
+smaller than the preset's, unless `--as-preset` is given. With `--home`, a second run computes nothing.
 """
 
 import argparse
@@ -12,12 +12,9 @@ import time
 from pathlib import Path
 
 import real_tables
-from direct import compute_all
+from direct import recorded
 
 from unlearnlab.store.home import Home
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 LEVELS = {"easy": 0.95, "medium": 0.8, "hard": 0.6}  # Bayes accuracy
 SMALLER = {"tune.trials": 12, "tune.seeds": 1}
@@ -35,10 +32,7 @@ def overrides_of(column, folder, home):
 
 def measured(overrides, home):
     """Each method's verdict, with its numbers from `audits`."""
-    plan = make_plan(*document.read("leaderboard", overrides))
-    store = Home(home).store
-    compute_all(store, plan)
-    record = record_of(store, plan, ())
+    record = recorded(Home(home).store, "leaderboard", overrides)
     methods = {row["method"]: row for row in record.rows("verdicts")}
     for row in record.rows("audits"):
         if row["metric"] in ("strongest_auc", "accuracy", "accuracy_difference", "cost"):

@@ -2,7 +2,7 @@
 
 python benchmarks/objective.py [--home FOLDER]
 
-It prints the table of docs/tuning.md.
+It prints the table of docs/how-to/tuning.md.
 """
 
 import argparse
@@ -10,22 +10,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from direct import compute_all
+from direct import recorded
 
 from unlearnlab.store.home import Home
 from unlearnlab.store.summary import Mean
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 DATA_SETS = range(6)
 
 
 def audited(store, objective, seed):
     keys = {"methods": ["finetune"], "tune": {"objective": objective}, "sweep": None, "seeds": [seed]}
-    plan = make_plan(*document.read("frontier", keys))
-    compute_all(store, plan)
-    record = record_of(store, plan, ())
+    record = recorded(store, "frontier", keys)
     (verdict,) = (row for row in record.rows("verdicts") if row["method"] == "finetune")
     own = [row for row in record.rows("audits") if row["method"] == "finetune" and row["level"] != "identity"]
     return record.cells[0].methods["finetune"] | verdict | {row["metric"]: row["value"] for row in own}

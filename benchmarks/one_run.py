@@ -10,17 +10,12 @@ python benchmarks/one_run.py epsilon [--audits 400]   # against randomised respo
 import argparse
 import collections
 import itertools
-import multiprocessing
 import statistics
 import tempfile
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from calibration import audit, rate
+from calibration import audits_of, digits_in, print_errors, rate
 from scipy import special
-from sklearn.datasets import load_digits
 
 from unlearnlab.audit.assignment import assignment
 from unlearnlab.audit.one_run import EPSILON, OneRun, examine_one_run
@@ -49,32 +44,17 @@ CANARIES = (0, 200)
 
 def run(study, options):
     """For each audit, each method's row of `verdicts`."""
-    tasks = [((study, {}), options.first_seed + number) for number in range(options.audits)]
-    if options.workers == 1:
-        return list(map(audit, tasks))
-    with multiprocessing.get_context("spawn").Pool(options.workers) as pool:
-        return pool.map(audit, tasks, chunksize=1)
+    return audits_of(study, {}, range(options.first_seed, options.first_seed + options.audits), options.workers)
 
 
 def errors(options):
-    audits = run(SMALL, options)
-    for method in audits[0]:
-        verdicts = collections.Counter(each[method]["verdict"] for each in audits)
-        print(method)
-        for verdict in ("leaks", "inconclusive", "no_leak_found"):
-            print(f"  {verdict}: {rate(verdicts[verdict], len(audits))}")
-    missed = sum(each["full"]["verdict"] == "leaks" != each["again"]["verdict"] for each in audits)
-    print(f"Without the bound, `again` would get no_leak_found in {rate(missed, len(audits))}")
-    covered = sum(each["again"]["remaining"] >= 1 for each in audits)
-    print(f"Its bound holds its true share, 1, in {rate(covered, len(audits))}")
+    print_errors(run(SMALL, options))
 
 
 def power(options):
-    digits = load_digits()
-    table = pa.table({f"pixel{place}": values for place, values in enumerate(digits.data.T)} | {"digit": digits.target})
     print(f"Of {options.audits} audits: real candidates, canaries, models | Full detected | retrain cleared, accused")
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(table, path := Path(folder) / "digits.parquet")
+        path = digits_in(folder)
         for canaries, candidates, models in itertools.product(CANARIES, CANDIDATES, ONE_RUN_MODELS):
             study = {
                 "name": "one-run-power",

@@ -17,12 +17,14 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import unlearnlab
 
-KLS, SEEDS = (1, 5, 10, 20.8, 50, 100), 3
+KLS = (1, 5, 10, 20.8, 50, 100)
+SEEDS = 3
 
 
 def parts_of(table, rng):
     x = np.column_stack([table[f"x{i}"] for i in range(6)]).astype(np.float32)
-    y, person = np.array(table["label"]), np.array(table["identity"])
+    y = np.array(table["label"])
+    person = np.array(table["identity"])
     forget = rng.choice(np.unique(person[np.array(table["temperature"]) == 0.01]), 5, replace=False)
     others = rng.permutation(np.setdiff1d(person, forget))
     chosen = {"forget": forget, "test": others[:4], "retain": others[8:]}  # four are left for validation
@@ -62,8 +64,10 @@ def accuracy(model, x, y):
 def unlearned(full, retain, forget):
     model = copy.deepcopy(full)
     yield "finetune", descend(model, 1e-2, losses(model, retain, 5))
-    model, watched = copy.deepcopy(full), [each[:: len(each) // 512] for each in retain]
-    floor, ascent = accuracy(model, *watched) - 0.1, (-loss for loss in losses(model, forget, 50))
+    model = copy.deepcopy(full)
+    watched = [each[:: len(each) // 512] for each in retain]
+    floor = accuracy(model, *watched) - 0.1
+    ascent = (-loss for loss in losses(model, forget, 50))
     steps = itertools.takewhile(lambda _: accuracy(model, *watched) >= floor, itertools.islice(ascent, 50))
     yield "neggrad", descend(model, 1e-3, steps)
     model = copy.deepcopy(full)

@@ -17,15 +17,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from calibration import rate
-from direct import compute_all
+from direct import recorded
 
 from unlearnlab.audit.one_run import EPSILON
 from unlearnlab.methods import noisy_finetune
 from unlearnlab.models import private
 from unlearnlab.store.home import Home
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 ROWS = 60
 COLUMNS = 100
@@ -54,11 +51,8 @@ def write_table(path):
 
 def audit(study, method, seed):
     """The lower bound, the promise, and whether the record's notes say that they disagree."""
-    plan = make_plan(*document.read(study | {"seeds": [seed]}))
     with tempfile.TemporaryDirectory() as home:
-        store = Home(Path(home)).store
-        compute_all(store, plan)
-        record = record_of(store, plan, ())
+        record = recorded(Home(Path(home)).store, study | {"seeds": [seed]})
 
     def value(view, metric):
         (found,) = (row["value"] for row in record.rows(view) if (row["method"], row["metric"]) == (method, metric))

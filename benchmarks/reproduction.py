@@ -101,7 +101,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home")
     with tempfile.TemporaryDirectory() as fresh:
-        home, start = parser.parse_args().home or fresh, time.perf_counter()
+        home = parser.parse_args().home or fresh
+        start = time.perf_counter()
         for name in presets.names():
             if name.startswith("thesis-"):
                 command = [sys.executable, "-m", "unlearnlab", "run", name, "--home", home]

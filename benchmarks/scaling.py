@@ -45,7 +45,9 @@ def study(rows, seeds, cells):
 
 
 def phases(values, home):
-    plan, store, folder = make_plan(*document.read(values)), home.store, home.report_folder("scaling")
+    plan = make_plan(*document.read(values))
+    store = home.store
+    folder = home.report_folder("scaling")
 
     def stored():
         return record.load(store, record.latest_of(store, "scaling"))

@@ -2,7 +2,7 @@
 
 python benchmarks/sisa.py [PATH/TO/dataset_diabetes.zip] [--home FOLDER]
 
-It prints the table on SISA in docs/leaderboard.md.
+It prints the table on SISA in docs/explanation/leaderboard.md.
 """
 
 import argparse
@@ -12,13 +12,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from direct import compute_all
+from direct import recorded
 
 from unlearnlab.store.home import Home
 from unlearnlab.store.summary import Mean
-from unlearnlab.study import document
-from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 SHARDS = (2, 5, 20)
 REQUESTS = (1, 5, 25)  # people
@@ -35,9 +32,7 @@ def measured(store, study, keys, people, sizes):
     found = defaultdict(list)
     for size in sizes:
         own = {"methods": methods, "attacks": [], "audit": None, "split": {"forget": size / (0.8 * people)}}
-        plan = make_plan(*document.read(study, keys | own))
-        compute_all(store, plan)
-        for row in record_of(store, plan, ()).rows("metrics"):
+        for row in recorded(store, study, keys | own).rows("metrics"):
             found[size, row["method"], row["metric"]].append(row["value"])
     return found
 

@@ -49,10 +49,8 @@ def trainer():
 
 def study():
     wall([*COMMAND, "run", "study.yaml", "--set", "sweep=null", "--set", "data.kl=2", "--set", "name=other"])
-    ours, plain = (
-        wall([*COMMAND, "run", "study.yaml"]),
-        wall([sys.executable, Path(__file__).parent / "plain_study.py"]),
-    )
+    ours = wall([*COMMAND, "run", "study.yaml"])
+    plain = wall([sys.executable, Path(__file__).parent / "plain_study.py"])
     show("Whole run against plain loops", f"{plain / ours:.1f}× ({ours:.0f} s against {plain:.0f} s)")
 
 

@@ -56,7 +56,9 @@ def load():
     from prefect import flow, get_run_logger, task
     from prefect.artifacts import create_progress_artifact
 
-    begun, enough, ended = Event(), Event(), []
+    begun = Event()
+    enough = Event()
+    ended = []
 
     @task(tags=["cpu"])
     def step():

@@ -2,8 +2,8 @@
 
 python benchmarks/twin_experiment.py DATA_FOLDER [--home FOLDER] [--tables vowel ...] [--generators people ...]
 
-It prints the tables of docs/twin-experiment.md. `real_tables.py` says what DATA_FOLDER holds. With `--home`, a
-second run trains nothing.
+It prints the tables of docs/explanation/twin-experiment.md. `real_tables.py` says what DATA_FOLDER holds. With
+`--home`, a second run trains nothing.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import real_tables
-from direct import compute_all
+from direct import compute_all, recorded
 from scipy import stats
 
 from unlearnlab.audit.evidence import Evidence
@@ -23,7 +23,6 @@ from unlearnlab.stages.attack import ExamineMembership
 from unlearnlab.store.home import Home
 from unlearnlab.study import document
 from unlearnlab.study.planner import make_plan
-from unlearnlab.study.results import record_of
 
 GENERATORS = ("people", "copula", "cart", "smote")
 METHODS = [
@@ -58,7 +57,8 @@ def strongest(store, job):
     for attack in job._answered(store)[0]:
         (levels,) = attack.fitted(evidence, member[None, ::2]).scores
         (scores,) = (each for each in levels if each.level == "identity")
-        apart, auc = separation(scores.values), scores.auc().value
+        apart = separation(scores.values)
+        auc = scores.auc().value
         found.append((abs(apart), max(auc, 1 - auc)) if attack.two_sided else (apart, auc))
     return np.max(found, axis=0)
 
@@ -83,9 +83,7 @@ def audited(study, seed, store):
 
 
 def gold_accuracy(study, seeds, store):
-    plan = make_plan(*document.read(drawn(study, seeds[0]) | {"methods": [], "attacks": [], "seeds": seeds}, {}))
-    compute_all(store, plan)
-    rows = record_of(store, plan, ()).rows("metrics")
+    rows = recorded(store, drawn(study, seeds[0]) | {"methods": [], "attacks": [], "seeds": seeds}).rows("metrics")
     return np.mean([row["value"] for row in rows if (row["method"], row["metric"]) == ("gold", "accuracy_test")])
 
 
@@ -152,7 +150,8 @@ def main():
     parser.add_argument("--set", type=json.loads, default={}, help="more keys for a twin's `data`, as JSON")
     parser.add_argument("--detail", action="store_true", help="also print each method's separation")
     options = parser.parse_args()
-    real, twins = {}, {}
+    real = {}
+    twins = {}
     with tempfile.TemporaryDirectory() as fresh:
         home = options.home or Path(fresh)
         store = Home(home).store

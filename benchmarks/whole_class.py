@@ -7,12 +7,8 @@ python benchmarks/whole_class.py methods [--audits 10]
 import argparse
 import collections
 import tempfile
-from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from calibration import audit, rate
-from sklearn.datasets import load_digits
+from calibration import audit, digits_in, rate
 
 EPOCHS = 10
 METHODS = {
@@ -26,10 +22,8 @@ def main():
     parser.add_argument("measure", choices=METHODS)
     parser.add_argument("--audits", type=int)
     options = parser.parse_args()
-    digits = load_digits()
-    table = pa.table({f"pixel{place}": values for place, values in enumerate(digits.data.T)} | {"digit": digits.target})
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(table, path := Path(folder) / "digits.parquet")
+        path = digits_in(folder)
         study = {
             "name": "whole-class",
             "data": {"path": str(path), "label": "digit"},
@@ -38,7 +32,7 @@ def main():
             "audit": {"models": 8},
         }
         count = options.audits or {"errors": 400, "methods": 10}[options.measure]
-        audits = [audit(((study, {"split.forget_classes": [seed % 10]}), seed)) for seed in range(count)]
+        audits = [audit(study, {"split.forget_classes": [seed % 10]}, seed) for seed in range(count)]
     for method in audits[0]:
         print(method)
         for column in ("verdict", "with_labels", "with_outputs", "utility"):

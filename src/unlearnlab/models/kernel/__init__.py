@@ -1,1 +1,1 @@
-"""The perceptrons' native kernel. `c/` holds its sources, and docs/kernel.md describes it."""
+"""The perceptrons' native kernel. `c/` holds its sources, and docs/explanation/kernel.md describes it."""
