@@ -100,6 +100,15 @@ def methods(options: Namespace) -> None:
     print(described())
 
 
+def schema(options: Namespace) -> None:
+    """Print the JSON Schema of a study file, with which an editor completes and checks its keys."""
+    import json
+
+    from unlearnlab.study.schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
+
+
 def mirror(options: Namespace) -> None:
     """Rebuild MLflow's runs from the record."""
     from unlearnlab._api import reading

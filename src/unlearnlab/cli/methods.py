@@ -18,7 +18,7 @@ def _method(kind: str, method: type[Method]) -> str:
         [
             name,
             "required" if field.is_required() else json.dumps(field.default).strip('"'),
-            _range(method.declared.get(name)),
+            range_in_words(method.declared.get(name)),
             field.description or "",
         ]
         for name, field in method.model_fields.items()
@@ -29,7 +29,7 @@ def _method(kind: str, method: type[Method]) -> str:
     return f"{kind}: {purpose}\n  After {method.citation}.\n  {table}"
 
 
-def _range(values: Range | None) -> str:
+def range_in_words(values: Range | None) -> str:
     if values is None:
         return ""
     if values.choices:
