@@ -7,6 +7,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from unlearnlab import _errors
+
 # Nothing phones home. These must be set before Prefect or MLflow is imported; a user's own setting wins.
 for _name, _value in {
     "DO_NOT_TRACK": "true",
@@ -72,6 +74,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("run", "ErasureService"):  # the two that start servers
+        _errors.refuse_windows()
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

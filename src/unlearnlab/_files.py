@@ -71,8 +71,6 @@ def remove_folder(path: Path) -> None:
 
 def sync(path: Path) -> None:
     """Wait until a file's content, or the list of names in a folder, is on the disk."""
-    if os.name == "nt":  # Windows opens no folder, and flushes no file that is open for reading
-        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
