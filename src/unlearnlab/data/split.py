@@ -169,7 +169,7 @@ class Split(Settings):
 
         `reserve` takes as many identities as are forgotten out of retain, as the `peers` of the forget set;
         the other parts are the same with and without it. `test_of` is a seed whose test set is this one's too. So is
-        `spare`, and besides, its forget set and peers, the candidates of its audit, are not forgotten here.
+        `spare`, which tuning gives: that seed's forget set and peers are the audit's candidates, and are spared too.
         `first` is whom to forget first: the named identities, or all of them in order of exposure.
         """
         counts = self.counts(len(temperatures))

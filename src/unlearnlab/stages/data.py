@@ -83,8 +83,7 @@ class LoadData(Stage[DataKey]):
             output = stored(read_images(self.data))
         else:
             output = stored(*load_table(self.data, self.raw))
-        if digest_of_files(self.data) != self.file:
-            raise InputError(f"data.path: {self.data.path} changed while the study was starting; run it again")
+        require_same_files(self.data, self.file)
         return output
 
 
@@ -180,6 +179,12 @@ def digest_of_files(data: TableData | ImageData) -> str:
             for file in files_of(key, path)
         ]
     )
+
+
+def require_same_files(data: TableData | ImageData, planned: str) -> None:
+    """For after they are read: a key names the digest that they had when the study was `planned`."""
+    if digest_of_files(data) != planned:
+        raise InputError(f"data.path: {data.path} changed while the study was running; run it again")
 
 
 def _keyed(data: SyntheticData) -> dict[str, Any]:

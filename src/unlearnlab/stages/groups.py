@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import features_of
 from unlearnlab.data.tables.settings import TableData
-from unlearnlab.stages.data import digest_of_files
+from unlearnlab.stages.data import require_same_files
 from unlearnlab.stages.keys import DataKey, SplitKey
 from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
@@ -45,8 +45,7 @@ def groups_in_file(data: TableData, file_digest: str, columns: tuple[str, ...]) 
     files = [_read(data, columns, "groups")]
     if test := data.of_test_file:
         files.append(_read(test, columns, "groups, in data.test_path"))
-    if digest_of_files(data) != file_digest:
-        raise InputError(f"data.path: {data.path} changed while the study was running; run it again")
+    require_same_files(data, file_digest)
     groups = {name: np.concatenate([each[name] for each in files]) for name in columns}
     for name, values in groups.items():
         if not 1 < (count := len(set(values))) <= MAX_GROUPS:
@@ -62,7 +61,7 @@ def _read(data: TableData, columns: Sequence[str], key: str) -> Groups:
     from unlearnlab.data.tables.formats import read_cells
     from unlearnlab.data.tables.table import key_columns, uniform_labels, without_unkeyed_rows
 
-    cells = read_cells(data, None)
+    cells = read_cells(data)
     cells = without_unkeyed_rows(cells, key_columns(cells, data), data.gaps)
     groups = {}
     for name in columns:

@@ -79,7 +79,7 @@ class MeasureModel(Stage[Key]):
         for own in self.asked.own:
             models = evaluated()  # arrays of its own, which it may change
             try:
-                values |= values_of(own.name, load(own.function), models["model"], models, **own.model_dump()["params"])
+                values |= values_of(own.name, load(own.function), models["model"], models, **own.arguments())
             except StoreError:
                 raise
             except (Exception, SystemExit) as error:

@@ -64,7 +64,7 @@ class Folder:
                 function = code.load(step.function)
                 rows = (self.rows("retain"), self.rows("members"))
                 with seeded(seed, everything=True):
-                    result = function(self.path, *rows, seed_for_code(seed), **step.model_dump()["params"])
+                    result = function(self.path, *rows, seed_for_code(seed), **step.arguments())
                 if result is not None:
                     raise WrongResultError(
                         f"{step.function} returned a {type(result).__name__}; save the model in its folder, "

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from unlearnlab._errors import InputError
 from unlearnlab.data.dataset import dataset, raw_dataset
-from unlearnlab.stages.data import digest_of_files, stored
+from unlearnlab.stages.data import require_same_files, stored
 from unlearnlab.stages.keys import TRUTH, TWIN, DataKey, TwinKey
 from unlearnlab.stages.output import Output
 from unlearnlab.stages.stage import Stage
@@ -43,7 +42,7 @@ class FitTwin(Stage[TwinKey]):
         from unlearnlab.twin.fitted import Fitted, fit
 
         fitted = Fitted.read(self.data.path) if self.data.saved else fit(read_table(self.data.table))
-        _check_unchanged(self.data, self.file)
+        require_same_files(self.data, self.file)
         return Output({}, {TWIN: fitted.to_json()})
 
 
@@ -89,7 +88,7 @@ class DrawTwin(Stage[DataKey]):
 
         data = self.data
         real = read_table(data.table)
-        _check_unchanged(data, self.file)
+        require_same_files(data, self.file)
         twin = dealt(real, data.generator, data.people, data.seed)
         return stored(self._rows(twin, Outline.of(real, of_people=False)), real.notes)
 
@@ -107,8 +106,3 @@ class DrawTwin(Stage[DataKey]):
 
         profile = profile_of_each(profiles, self.data.people)
         return pa.array(profiles.temperatures()[profile].repeat(profiles.sizes[profile]), from_pandas=True)
-
-
-def _check_unchanged(data: TwinData, file: str) -> None:
-    if digest_of_files(data) != file:
-        raise InputError(f"data.path: {data.path} changed while the study was starting; run it again")

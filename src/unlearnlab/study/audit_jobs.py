@@ -107,9 +107,11 @@ def _utility(
     cell: CellJobs, data: Data, audit: Audit, name: str, models: list[ModelJob], gold: list[ModelJob]
 ) -> AuditResults:
     outputs = cell.observed(name, models)
-    costs = [model.key for model in models], [model.key for model in gold]
-    job = MeasureUtility(data.split, outputs, cell.first, cell.observed("gold", gold), *costs, audit.tolerance)
-    return AuditResults(utility=cell.add(job, f"{name} for its utility"), models=costs[0], answers=outputs[LOGITS])
+    gold_outputs = cell.observed("gold", gold)
+    weights = [model.key for model in models]
+    gold_weights = [model.key for model in gold]
+    job = MeasureUtility(data.split, outputs, cell.first, gold_outputs, weights, gold_weights, audit.tolerance)
+    return AuditResults(utility=cell.add(job, f"{name} for its utility"), models=weights, answers=outputs[LOGITS])
 
 
 def _controls(cell: CellJobs, data: Data, full: list[ModelJob], gold: Observed) -> Key:

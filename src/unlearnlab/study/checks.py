@@ -89,7 +89,7 @@ def _check_recovery(key: str, settings: Redacting, study: Study, source: Source)
 
 def _check_identities(study: Study, source: Source) -> None:
     split = study.split.beside(source.held_out)
-    table = not (isinstance(study.data, SyntheticData) and split.draws_peers)
+    new_peers = isinstance(study.data, SyntheticData) and split.draws_peers  # if not, they are taken out of retain
     units = source.units(split)
     split.eligible(units)
     counts = split.counts(len(units))
@@ -97,7 +97,7 @@ def _check_identities(study: Study, source: Source) -> None:
         raise InputError(f"split.requests: {batches} to forget cannot fill {split.requests} requests; use fewer")
     if split.forget_classes:
         return
-    first = int((split.request_of(counts.forget) == 1).sum())
+    first = int((split.request_of(counts.forget) == 1).sum())  # how many are in the first request
     audit = study.audit or Audit()
     least = MIN_ONE_RUN_CANDIDATES if audit.one_run else MIN_CANDIDATES
     if study.audited and 2 * first + audit.canaries < least:
@@ -114,12 +114,13 @@ def _check_identities(study: Study, source: Source) -> None:
             f"candidates, twice the {'first request' if split.requests > 1 else 'forget set'}, and this has "
             f"{2 * first + audit.canaries}; {fix}, or {other}"
         )
-    if table and study.audited and counts.retain <= counts.forget:
+    if not new_peers and study.audited and counts.retain <= counts.forget:
         raise InputError(
             "split.forget: too few identities: this audit reserves as many as are forgotten, which "
             "leaves none to retain; lower split.forget"
         )
-    if study.comparisons("varied") and varied_count(counts.retain - table * counts.forget, first) < MIN_CANDIDATES:
+    retained = counts.retain if new_peers else counts.retain - counts.forget
+    if study.comparisons("varied") and varied_count(retained, first) < MIN_CANDIDATES:
         raise InputError(
             f"audit.retained: too few identities: it needs {2 * MIN_CANDIDATES} who are retained and no candidates; "
             "use more identities, or lower split.forget"
@@ -148,7 +149,7 @@ def _check_identities(study: Study, source: Source) -> None:
     one_row_each = split.unit == "row" or source.rows == len(units)
     for attack in study.seed_attacks:
         try:
-            attack.check(first, counts.test + source.held_out, not table, one_row_each)
+            attack.check(first, counts.test + source.held_out, new_peers, one_row_each)
         except InputError:
             if split.named and first < 2:
                 raise InputError(

@@ -23,7 +23,7 @@ from unlearnlab.models.private import Private
 from unlearnlab.stages.keys import SplitKey
 from unlearnlab.stages.split_data import load_split
 from unlearnlab.store.artifacts import Store
-from unlearnlab.study.plan import CellPlan, SeedPlan
+from unlearnlab.study.plan import CellPlan
 from unlearnlab.study.settings import Study
 
 _CONDITIONS = (
@@ -41,7 +41,7 @@ class _Guarantee:
         return self.promise.for_group(rows) if self.trained else self.promise
 
 
-def promised(store: Store, cell: CellPlan, seed: SeedPlan, method: str) -> dict[str, float]:
+def promised(store: Store, cell: CellPlan, method: str) -> dict[str, float]:
     """Where two theorems hold, it is the smaller ε."""
     epsilons = [each.promise.epsilon for each in _guarantees(store, cell, method)]
     return {"epsilon": min(epsilons)} if epsilons else {}

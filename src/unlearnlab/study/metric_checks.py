@@ -9,7 +9,6 @@ from unlearnlab._settings import suggestion
 from unlearnlab.audit.catalog import ATTACKS
 from unlearnlab.audit.metric_settings import BuiltIn, CustomMetric, Fairness
 from unlearnlab.audit.metrics import METRICS, controls_of
-from unlearnlab.data.dataset import levels_of
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.models import code
 from unlearnlab.stages.groups import MAX_GROUPS, groups_in_file
@@ -66,15 +65,8 @@ def _check_own(key: str, metric: CustomMetric) -> None:
 def _check_fairness(key: str, fairness: Fairness, study: Study, source: Source) -> None:
     if not study.groups:
         raise InputError(f"{key}: it compares groups, and the study has none; add `groups: [COLUMN]`")
-    if fairness.positive is None:
-        return
-    if study.data.kind == "table":
-        from unlearnlab.data.tables.table import read_table  # the readers are slow to import
-
-        classes = levels_of(read_table(study.data).label)
-    else:
-        classes = list(source.classes)
-    if fairness.positive not in classes:
+    classes = list(source.classes)
+    if fairness.positive is not None and fairness.positive not in classes:
         fix = suggestion(fairness.positive, classes[:60])
         raise InputError(f"{key}.positive: there is no class {fairness.positive!r}; {fix}")
 

@@ -89,16 +89,18 @@ def _planned(cell: CellJobs) -> CellPlan:
     audit = audit_of(cell, cell.study.audit or Audit()) if cell.study.audited else None
     if cell.study.split.forget_classes and cell.study.audit:
         audit = class_audit_of(cell, cell.study.audit)
-    checked = cell.external and cell.model.external.check_rows
-    check = _check(cell, audit.data if audit else seeds[0].data) if checked else None
+    code_check = None
+    if cell.external and cell.model.external.check_rows:
+        code_check = _code_check(cell, audit.data if audit else seeds[0].data)
     if audit and not seeds:
-        return CellPlan(cell.cell, _as_seeds(cell, audit), audit, cell.tuned, None, check)
+        return CellPlan(cell.cell, _as_seeds(cell, audit), audit, cell.tuned, None, code_check)
     cell.counted = ("seed", cell.first)
     full = cell.train(seeds[0].data, derive(cell.first, "full"), "forget")
     judges = _judges(cell, full.split, cell.study.shadows)
     if cell.study.redaction and not judges:
         judges = [cell.shadow(full.split, 0)]
-    return CellPlan(cell.cell, seeds, audit, cell.tuned, _ranking(cell, full, judges) if judges else None, check)
+    ranking = _ranking(cell, full, judges) if judges else None
+    return CellPlan(cell.cell, seeds, audit, cell.tuned, ranking, code_check)
 
 
 def _seed(cell: CellJobs, seed: int) -> SeedPlan:
@@ -147,7 +149,7 @@ def _beside(cell: CellJobs, data: Data, seed: int, gold: ModelJob) -> list[Obser
     return [cell.observed("gold", [gold]), cell.observed(FORGET_ALONE, [alone])]
 
 
-def _check(cell: CellJobs, data: Data) -> Key:
+def _code_check(cell: CellJobs, data: Data) -> Key:
     cell.counted = ("", None)
     if cell.study.split.by_exposure:  # the code is checked before the pilots train
         data = data_of(cell, cell.first, split=cell.study.split.model_copy(update={"choose": "random"}))

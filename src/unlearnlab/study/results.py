@@ -99,9 +99,9 @@ class _CellResults:
             for method in standing:
                 for metric, value in self._metrics(seed, method).items():
                     self._add("metrics", seed=seed.seed, method=method, metric=metric, value=value)
-        for method in standing if cell.audit else ():
-            assert cell.audit
-            self._add_audit(cell.audit, method)
+        if cell.audit:
+            for method in standing:
+                self._add_audit(cell.audit, method)
         notes = [note for key in (data.fit, data.table) if key for note in self._facts(key)["notes"]]
         notes += self._split_notes()
         notes += self._add_steps(standing) if self._steps else ()
@@ -182,7 +182,7 @@ class _CellResults:
             metrics["tow"] = tow(observed["accuracy"], self._facts(gold.answers)["accuracy"])
         if observed.get("entanglement") is not None:
             metrics["entanglement"] = observed["entanglement"]
-        metrics |= metrics_of(self._store, self._study, seed, method) | promised(self._store, self._cell, seed, method)
+        metrics |= metrics_of(self._store, self._study, seed, method) | promised(self._store, self._cell, method)
         trained = self._manifest(model.weights)
         return metrics | {"cost": cost_of(trained, self._manifest(gold.weights)), "seconds": trained.seconds}
 
@@ -252,9 +252,10 @@ class _CellResults:
             for table, row in rows:
                 self._add(table, method=method, **row)
         if results.classes and results.utility and (full := audit.results["full"].classes):
-            found = (_CLASS_FINDINGS.validate_python(self._facts(key)["findings"]) for key in (results.classes, full))
+            own = _CLASS_FINDINGS.validate_python(self._facts(results.classes)["findings"])
+            of_full = _CLASS_FINDINGS.validate_python(self._facts(full)["findings"])
             utility = self._facts(results.utility)["utility"]
-            for table, row in class_rows(method, next(found), next(found), utility, audit.settings):
+            for table, row in class_rows(method, own, of_full, utility, audit.settings):
                 self._add(table, method=method, **row)
         for key in results.keys:
             for estimate in self._facts(key).get("estimates", ()):

@@ -21,8 +21,8 @@ def tuning_of(cell: CellJobs, tune: Tune) -> dict[str, TuningKey]:
     for number, seed in enumerate(_tuning_seeds(cell, tune.seeds)):
         cell.counted = ("tuning seed", number)
         data = data_of(cell, seed, tuning=True)
-        for further in ((), *((i,) for i in range(1, tune.fulls))):
-            fulls.append(cell.of_model.train_for_tuning(data.split, derive(seed, "full", *further), "forget"))
+        for own in [derive(seed, "full"), *(derive(seed, "full", i) for i in range(1, tune.fulls))]:
+            fulls.append(cell.of_model.train_for_tuning(data.split, own, "forget"))
             cell.add(fulls[-1], "full")
         for i in range(TUNING_GOLDS):
             golds.append(cell.of_model.train_for_tuning(data.split, derive(seed, "gold", i), "nobody"))

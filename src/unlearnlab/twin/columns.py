@@ -99,7 +99,7 @@ def reliabilities(columns: Sequence[Column]) -> Floats:
     return np.array([each.rows @ each.scores[:-1] ** 2 / rows for each in latents_of(columns)])
 
 
-def climbed(
+def on_ladders(
     latents: Sequence[Latent], values: Floats, thresholds: Sequence[Floats] | None = None
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """For each latent column of `values` [rows, latents]: the rows on its ladder, their steps, and its thresholds.
@@ -126,7 +126,7 @@ def decoded(columns: Sequence[Column], values: Floats, thresholds: Sequence[Floa
     part = [np.full(len(values), len(column.parts) - 1) for column in columns]
     step = np.zeros((len(columns), len(values)), np.int64)
     height = np.zeros((len(columns), len(values)))  # on its step, from 0 to 1
-    for place, (rows, steps, ends) in enumerate(climbed(latents, values, thresholds)):
+    for place, (rows, steps, ends) in enumerate(on_ladders(latents, values, thresholds)):
         latent = latents[place]
         if latent.chooses:
             part[latent.column][rows[steps == 1]] = latent.part

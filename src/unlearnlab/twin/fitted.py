@@ -24,9 +24,9 @@ from unlearnlab.twin.shrinking import shrunk
 
 FORMAT_VERSION = 1
 MEASURED_ROWS = 150_000  # a larger table's moments are those of a sample of its people
-_SAMPLED_PEOPLE = 200  # at least,
-_SAMPLED_ROWS = 30  # and of each class
-_CHANCE = 0.01
+_SAMPLED_PEOPLE = 200  # a sample keeps at least about so many people
+_SAMPLED_ROWS = 30  # and at least about so many rows of each class
+_CHANCE = 0.01  # a column is fixed if its being the same within every person would be less likely than this
 STABLE = 0.9  # the least intraclass correlation of a stable column
 
 

@@ -12,15 +12,13 @@ from threadpoolctl import ThreadpoolController
 from unlearnlab._seeds import stream
 from unlearnlab.data.tables.table import CleanTable
 from unlearnlab.twin._stored import Ints
-from unlearnlab.twin.columns import climbed, decoded, latents_of
+from unlearnlab.twin.columns import decoded, latents_of, on_ladders
 from unlearnlab.twin.fitted import Fitted, fit
 from unlearnlab.twin.layout import Layout
 from unlearnlab.twin.outline import layout_of
 from unlearnlab.twin.profiles import Profiles
-from unlearnlab.twin.settings import NOT_PRIVATE, Generator
+from unlearnlab.twin.settings import Generator
 from unlearnlab.twin.summary import scaled
-
-__all__ = ["NOT_PRIVATE", "batches", "dealt", "drawn", "names_of", "profile_of_each", "twin_of"]
 
 _BATCH_ROWS = 2**15  # changing it changes the data
 _REFERENCE_ROWS = 50_000  # whose quantiles place the steps of each latent column
@@ -47,7 +45,7 @@ def batches(fitted: Fitted, people: int | None, seed: int, kl_scale: float = 1.0
     with threads.limit(limits=1):
         gaussians = scaled(fitted, kl_scale)
         reference = gaussians.strangers(fitted.profiles, _REFERENCE_ROWS, stream("twin", "reference"))
-    thresholds = [ends for _, _, ends in climbed(latents_of(fitted.columns), reference)]
+    thresholds = [ends for _, _, ends in on_ladders(latents_of(fitted.columns), reference)]
     profile = profile_of_each(fitted.profiles, people)
     batch = fitted.profiles.sizes[profile].cumsum() // _BATCH_ROWS
     rng = stream(seed, "twin")

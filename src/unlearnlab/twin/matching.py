@@ -12,7 +12,7 @@ import numpy as np
 
 from unlearnlab._seeds import stream
 from unlearnlab.twin._stored import Floats, Ints
-from unlearnlab.twin.columns import Latent, climbed, latents_of, reliabilities
+from unlearnlab.twin.columns import Latent, latents_of, on_ladders, reliabilities
 from unlearnlab.twin.gaussians import Gaussians
 from unlearnlab.twin.layout import Layout
 from unlearnlab.twin.moments import FLOOR, Analysis, Moments, Spread
@@ -36,7 +36,7 @@ def scores_of(latents: Sequence[Latent], steps: Ints) -> Floats:
 def drawn_scores(gaussians: Gaussians, latents: Sequence[Latent], layout: Layout, rng: np.random.Generator) -> Floats:
     """Those of new people, found as a real table's are."""
     steps = np.full((len(latents), len(layout.person)), -1)
-    for own, (rows, reached, _) in zip(steps, climbed(latents, gaussians.rows(layout, rng)), strict=True):
+    for own, (rows, reached, _) in zip(steps, on_ladders(latents, gaussians.rows(layout, rng)), strict=True):
         own[rows] = reached
     return scores_of(latents, steps.T)
 

@@ -1,4 +1,4 @@
-"""How many rows of each class people have, and the temperatures at which the thesis's people would mix them so."""
+"""How many rows of each class people have, and the temperatures at which synthetic people would mix them so."""
 
 from typing import Self
 
@@ -9,7 +9,7 @@ from pydantic import model_validator
 from unlearnlab._seeds import stream
 from unlearnlab.twin._stored import Floats, Ints, Stored
 
-LEVELS = (0.01, 0.2, 1.0, 5.0)  # the thesis's three temperatures, and one in their widest gap
+LEVELS = (0.01, 0.2, 1.0, 5.0)  # the three temperatures of Gianusso (2025), and one in their widest gap
 _DRAWS = 4_000
 _STEPS = 200
 

@@ -1,4 +1,4 @@
-"""Where a twin lies on the thesis's axes, and the dial that moves it."""
+"""A twin in the terms of synthetic data (KL, Bayes accuracy, roles, temperatures), and scaling its KL."""
 
 from dataclasses import dataclass
 from typing import Any

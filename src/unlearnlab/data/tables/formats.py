@@ -30,7 +30,8 @@ JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 REVISIONS = {"zip": 2, "arff": 2, "json": 2}  # once unpacked, a zip is a workbook
 
 
-def read_cells(spec: TableData, content: bytes | None) -> Cells:
+def read_cells(spec: TableData, content: bytes | None = None) -> Cells:
+    """Those of the file at `spec.path`, or of its `content` if that is given."""
     content, notes = unpack(bytes_of(spec) if content is None else content, spec)
     cells = _read(content, spec)
     if not len(cells.places):

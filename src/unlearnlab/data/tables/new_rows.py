@@ -34,7 +34,7 @@ class Conventions(Settings):
 
     @classmethod
     def of(cls, spec: TableData, schema: pa.Schema) -> "Conventions":
-        cells = read_cells(spec, None)
+        cells = read_cells(spec)
         cells = without_unkeyed_rows(cells, key_columns(cells, spec), spec.gaps)
         columns = [_column(cells, field.name, spec) for field in schema if field.type != pa.string()]
         columns += [_column(cells, spec.label, spec)] if spec.numeric_label and spec.label else []
@@ -44,20 +44,21 @@ class Conventions(Settings):
 
 
 def read_new_rows(spec: TableData, schema: pa.Schema, conventions: Conventions) -> CleanTable:
-    cells = read_cells(spec, None)
+    cells = read_cells(spec)
     keys = key_columns(cells, spec)
     places = cells.places
     cells = without_unkeyed_rows(cells, keys, spec.gaps)
     label = clean(cells, keys["label"], spec.gaps)
     people = people_of(clean(cells, keys["identity"], spec.gaps), spec).rows() if "identity" in keys else None
-    rest = people, cells.notes, pa.array(places.searchsorted(cells.places) + 1)
-    if not spec.numeric_label:
-        return CleanTable(conformed(cells, schema, spec, conventions), label.rows(uniform_labels(label.values)), *rest)
-    table = conformed(cells, schema.append(pa.field(label.name, pa.float64())), spec, conventions)
-    numbers = table[label.name].combine_chunks()
-    return CleanTable(
-        table.drop_columns(label.name), binned(numbers, conventions.edges) if spec.bins else numbers, *rest
-    )
+    if spec.numeric_label:
+        table = conformed(cells, schema.append(pa.field(label.name, pa.float64())), spec, conventions)
+        features = table.drop_columns(label.name)
+        numbers = table[label.name].combine_chunks()
+        labels = binned(numbers, conventions.edges) if spec.bins else numbers
+    else:
+        features = conformed(cells, schema, spec, conventions)
+        labels = label.rows(uniform_labels(label.values))
+    return CleanTable(features, labels, people, cells.notes, pa.array(places.searchsorted(cells.places) + 1))
 
 
 def conformed(cells: Cells, schema: pa.Schema, spec: TableData, conventions: Conventions) -> pa.Table:

@@ -30,7 +30,7 @@ class RawTable:
 
 def read_raw(spec: TableData) -> RawTable:
     """Parquet's columns stay as they are. Any other file's are numbers or booleans if all values are, and else text."""
-    cells = read_cells(spec, None)
+    cells = read_cells(spec)
     keys = key_columns(cells, spec)
     kept = sorted([*feature_columns(cells, spec, keys), *keys.values()])
     places = cells.places
