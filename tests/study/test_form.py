@@ -1,4 +1,4 @@
-"""What the form offers, and how its values are read. tests/services/test_serve.py uses it in a browser."""
+"""What the form offers, and how its values are read. tests/services/test_serve_forms.py uses it in a browser."""
 
 import json
 

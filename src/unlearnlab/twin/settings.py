@@ -15,7 +15,10 @@ NOT_PRIVATE = (
 
 
 class TwinData(TableData):
-    """New people, drawn to resemble those of a table. `path` is the table, or a twin saved as `.twin.json`."""
+    """New people, drawn to resemble those of a table. `path` is the table, or a twin saved as `.twin.json`.
+
+    It takes no `test_path`, and its label must be a class.
+    """
 
     kind: Literal["twin"] = "twin"  # type: ignore[assignment]
     generator: Generator = Field(
