@@ -21,6 +21,13 @@ _READY = "ready"
 _PIPE = "_UNLEARNLAB_READY"  # the variable that names the descriptor on which a child answers
 _GRACE = 10  # seconds that a child has to stop
 
+QUICK_START = ("-P", "-m", f"{__package__}.quick_start")  # Python's arguments, before a module's name
+
+
+def command_of(module: str, *arguments: str) -> list[str]:
+    """The command that runs a module of this package."""
+    return [sys.executable, *QUICK_START, f"{__package__}.{module}", *arguments]
+
 
 class Child:
     """The parent's side. `arguments` begin with the name of a module of this package."""
@@ -30,7 +37,7 @@ class Child:
     ) -> None:
         self.title = title
         self.log = log
-        self._command = [sys.executable, "-P", "-m", f"{__package__}.{arguments[0]}", *arguments[1:]]
+        self._command = command_of(*arguments)
         self._settings = settings
         self._sockets = [] if socket is None else [socket]
         self.start()
@@ -68,7 +75,7 @@ class Child:
         self._answer.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second when only zombies are left
             os.killpg(self._process.pid, signal.SIGKILL)  # and whatever it started
         self._process.wait()
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from unlearnlab._errors import InputError
-from unlearnlab.deployments.child import Child
+from unlearnlab.deployments.child import Child, command_of
 from unlearnlab.deployments.embedded import HEARTBEAT
 from unlearnlab.models.kernel.choice import warn_if_absent
 from unlearnlab.stages.machine import Machine
@@ -36,7 +36,7 @@ class LocalWorkers:
     @cached_property
     def machine(self) -> tuple[str, int]:
         """Its name, and its number of GPUs."""
-        name, gpus = subprocess.check_output([sys.executable, "-P", "-m", f"{__package__}.probe"], text=True).split()
+        name, gpus = subprocess.check_output(command_of("probe"), text=True).split()
         return name, int(gpus)
 
     def cpu(self, client: Mapping[str, str], erasure: bool) -> list[Child]:

@@ -75,7 +75,7 @@ def register() -> list[str]:
 def _template() -> dict[str, Any]:
     """With no variables, so that a run's form cannot replace the command or lift the limit on users' code."""
     template = ProcessWorker.get_default_base_job_template()
-    template["job_configuration"] = {"command": "python3 -P -m prefect.engine"}
+    template["job_configuration"] = {"command": " ".join(["python3", *child.QUICK_START, "prefect.engine"])}
     template["variables"]["properties"] = {}
     return template
 
@@ -92,12 +92,11 @@ def _apply(client: SyncPrefectClient, deployment: Deployment) -> None:
     try:
         client.update_deployment(client.read_deployment_by_name(deployment.title).id, DeploymentUpdate(**current))
     except ObjectNotFound:
-        schedules = [
-            DeploymentScheduleCreate(
-                slug=slug, schedule=CronSchedule(cron=cron, timezone="UTC"), active=deployment.active
-            )
-            for slug, cron in filter(None, [deployment.schedule])
-        ]
+        schedules = []
+        if deployment.schedule:
+            slug, cron = deployment.schedule
+            times = CronSchedule(cron=cron, timezone="UTC")
+            schedules.append(DeploymentScheduleCreate(slug=slug, schedule=times, active=deployment.active))
         client.create_deployment(
             client.create_flow(deployment.flow),
             deployment.name,

@@ -12,7 +12,6 @@ import uvicorn
 from filelock import FileLock
 from starlette.types import ASGIApp
 
-from unlearnlab._startup import collect_less
 from unlearnlab.deployments import child
 from unlearnlab.deployments.guard import Guard
 from unlearnlab.store.home import Home
@@ -25,7 +24,6 @@ _THEIRS = re.compile(
 
 def main(kind: str, descriptor: int, home: Home) -> None:
     """`kind` is mlflow, prefect, or embedded for Prefect's API with no UI and no scheduler."""
-    collect_less()
     if kind != "mlflow":
         _use_only(home)
     login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
