@@ -7,6 +7,7 @@ lock and torch's global generator, on which users' code draws.
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from multiprocessing import resource_tracker
 
 import loky
 
@@ -46,6 +48,7 @@ class Workers:
 
     @property
     def started(self) -> bool:
+        """Whether the CPU's processes are up."""
         return False in self._pools
 
     def submit(self, cuda: bool, function: Callable[..., object], *arguments: object) -> Future[object]:
@@ -53,6 +56,7 @@ class Workers:
             if self._halted:
                 raise InterruptedError("the study has stopped")
             if cuda not in self._pools:
+                _start_quiet_tracker()
                 options = {"initializer": _start, "initargs": (os.getpid(),), "env": _ONE_THREAD | _KEEP_MEMORY}
                 self._pools[cuda] = loky.ProcessPoolExecutor(1 if cuda else self.size, **options)
             future: Future[object] = self._pools[cuda].submit(function, *arguments)
@@ -125,6 +129,19 @@ def workers(loads: Sequence[Load] = ()) -> Iterator[Workers]:
             _current.reset(token)
 
 
+def _start_quiet_tracker() -> None:
+    """Python's resource tracker removes the semaphores of killed processes, and by default warns that they leaked.
+
+    Workers are killed at the end of every run, and one that has shown a progress bar holds a semaphore. The tracker is
+    a process of its own, which takes its warning filters from `sys.warnoptions` as it starts.
+    """
+    sys.warnoptions.append(quiet := "ignore:resource_tracker")
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        sys.warnoptions.remove(quiet)
+
+
 def _pieces(jobs: Sequence[Stage[Key]]) -> list[Sequence[Stage[Key]]]:
     size = jobs[0].piece_size or len(jobs)
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
@@ -136,6 +153,8 @@ def _compute(store: Store, jobs: Sequence[Stage[Key]]) -> None:
 
 
 def _start(parent: int) -> None:
+    """The first thing that each worker does."""
+
     def leave_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
