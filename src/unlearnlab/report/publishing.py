@@ -17,7 +17,7 @@ from unlearnlab.store.keys import digest, digest_of
 from unlearnlab.store.record import Record
 from unlearnlab.store.report_files import PUBLISHED
 
-_LAYOUT = 2  # raise it when the report, or its copy in MLflow, changes: a study that runs again is then published again
+_LAYOUT = 3  # raise it when the report, or its copy in MLflow, changes: a study that runs again is then published again
 _Wait = Callable[[], object]
 
 

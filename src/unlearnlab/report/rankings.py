@@ -177,8 +177,8 @@ def _name_mark(axes: Axes, mean: Mean, place: int) -> None:
 
 
 def _name_attacks(axes: Axes, attacks: Sequence[str | None]) -> None:
-    """Each on its method's line, at the panel's right edge."""
+    """Each on its method's line, past the panel's right edge and clear of a marker that lies on it."""
+    beside: Look = {"xycoords": axes.get_yaxis_transform(), "xytext": (9, 0), "textcoords": "offset points"}
     for place, attack in enumerate(attacks):
         if attack:
-            edge = axes.get_yaxis_transform()
-            axes.text(1.02, place, label(attack, 14), transform=edge, va="center", color="#555555", fontsize=8)
+            axes.annotate(label(attack, 14), (1, place), va="center", color="#555555", fontsize=8, **beside)
