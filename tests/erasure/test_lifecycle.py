@@ -171,7 +171,7 @@ def test_emptying_a_class_a_shard_or_a_part(start, people_in, production, settin
     service = start(method={"kind": "sisa", "shards": 30, "slices": 1}, model=settings["model"] | {"epochs": 2})
     service.request([f"{person:03}" for person in range(2, 60, 3)])
     notes = " ".join(service.process()["releases"][0]["notes"])
-    assert "1 class(es) had no training row left" in notes and "shards have no rows" in notes
+    assert "1 class that had no training row left" in notes and "shards have no rows" in notes
     rows = pd.read_csv(settings["data"]["path"]).head(2)
     assert list(production(service).predict(rows)) == ["label", "probability_a", "probability_b"]
     service.request(people_in(service, "test"))

@@ -17,4 +17,4 @@ def test_they_run_on_a_deployed_model(start, people_in):
     person = people_in(service, "train")[1]
     service.request([person])
     service.process()
-    assert "chain ran on a batch with their 8 row(s), and changed the weights" in str(service.receipt(person))
+    assert "chain ran on a batch with their 8 rows, and changed the weights" in str(service.receipt(person))

@@ -162,12 +162,12 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     run("update service.yaml")
     run("request churn 12 7")
     assert json.loads(run("receipt churn 12").out)["state"] == "pending"
-    assert "for 2 request(s)" in run("open churn").out and "has been open since" in run("status churn").out
+    assert "for 2 requests" in run("open churn").out and "has been open since" in run("status churn").out
     assert run("leave-out churn --file all.csv").out == "12.0\n"
     recording = f"record churn --address s3://m/2 --digest sha256:{'A' * 64} --trained-on"
     assert "request-1" in run(f"{recording} all.csv", status=2).err and not Path("reloaded").exists()
     out, err = run(f"{recording} kept.parquet")
-    assert "until you retire: s3://m/1" in out and "1 of its 2 request(s) matched no id" in err
+    assert "until you retire: s3://m/1" in out and "1 of its 2 requests matched no id" in err
     assert Path("reloaded").exists() and "2 excluded" in run("status churn").out
     run("retire churn s3://m/1")
     assert "2 erased" in run("status churn").out and "No release is open" in run("abandon churn").out
@@ -192,3 +192,17 @@ def test_the_example_flow_tries_again_when_someone_asks_meanwhile(tmp_path, pref
         second = train(tmp_path / "rows.csv", tmp_path / "models")
     assert list(first.parent.iterdir()) == [second] and states(service) == ["erased", "pending"]
     assert json.loads(second.read_text()) == pytest.approx({"x": 1, "bias": 0})  # the line through the last two
+
+
+def test_the_printed_receipt_is_the_stored_file_and_ends_its_line(theirs, capsys):
+    theirs.request(["1"])
+    assert main(["erasure", "receipt", "Churn", "1", "--home", str(theirs._home.path)]) == 0
+    (stored,) = theirs._vault.path.glob("receipts/*.json")
+    assert capsys.readouterr().out == stored.read_text() and stored.read_text().endswith("}\n")
+
+
+def test_ids_may_begin_with_the_name_of_their_column(theirs, tmp_path):
+    (tmp_path / "ids.txt").write_text("customer 1\ncustomer 2\n")
+    theirs.request(["customer 2"])
+    theirs.open_release()
+    assert theirs.leave_out(tmp_path / "ids.txt") == ["customer 2"]

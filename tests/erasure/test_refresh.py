@@ -73,7 +73,7 @@ def test_a_refresh_follows_the_source_and_loses_no_one_whom_the_model_knows(
     (ticket,) = service.request([asks_later])  # the source has forgotten them, and the model has not
     assert (ticket["state"], ticket["rows"]) == ("pending", 8)
     (release,) = service.process()["releases"]
-    assert "24 row(s) that the source no longer has were deleted." in release["notes"]
+    assert "The release deleted 24 rows that the source no longer has." in release["notes"]
     rows = held(service)
     assert set(rows["identity"]) == parts.keys() - {waiting, left, asks_later} | {"newcomer"}
     assert rows[rows["identity"].isin([changed, tested])]["x0"].tolist() == [99] * 16

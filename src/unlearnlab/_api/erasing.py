@@ -130,7 +130,7 @@ class ErasureService:
             content = receipts.receipt(self._vault, state, ticket)
             stem = f"{ticket.request}-at-{content['ledger']['event']}"
             files = {
-                f"{stem}.json": json.dumps(content, indent=1).encode(),
+                f"{stem}.json": f"{json.dumps(content, indent=1)}\n".encode(),
                 f"{stem}.html": receipt_page(content).encode(),
             }
             ledger.append("receipt", files={name: sha256(each) for name, each in files.items()})

@@ -8,6 +8,7 @@ from unlearnlab.erasure import signing
 from unlearnlab.erasure.ledger import AlteredError
 from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import Vault, sha256
+from unlearnlab.erasure.words import counted
 from unlearnlab.store.home import Home
 
 
@@ -60,4 +61,5 @@ def _in_mlflow(home: Home, vault: Vault, state: State) -> Iterator[str]:
     elif served != state.production["served"]:
         yield f"the files of the {ALIAS} model, version {version}, were altered or removed"
     if purged:
-        yield f"MLflow still has the model of release(s) {purged}, which the ledger calls purged; run `erasure retrain`"
+        models = f"{counted(len(purged), 'release')} ({', '.join(map(str, purged))})"
+        yield f"MLflow still has the model of {models}, which the ledger calls purged; run `erasure retrain`"

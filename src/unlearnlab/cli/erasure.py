@@ -13,6 +13,7 @@ from typing import Any
 
 from unlearnlab.cli import erasure_models, erasure_operations, erasure_pipeline, erasure_receipts
 from unlearnlab.cli.erasure_output import IDS_HELP, released, reported, service_in, table
+from unlearnlab.erasure.words import counted
 
 _SHOWN = 1000  # requests in a table, unless all are asked for
 _SUBJECTS = {
@@ -96,7 +97,8 @@ def request(options: Namespace) -> None:
     counted = ("rows",) * (rows[0]["rows"] is not None)
     print(table(rows, ("identity", "request", "state", "due", *counted, "new")))
     if unknown := sum(row["state"] == "not_found" for row in rows):
-        print(f"{unknown} id(s) were not found. Letter case and leading zeros count.", file=sys.stderr)
+        ids = counted(unknown, "id was", "ids were")
+        print(f"{ids} not found. Letter case and leading zeros count.", file=sys.stderr)
 
 
 def process(options: Namespace) -> int:
@@ -112,8 +114,9 @@ def retrain(options: Namespace) -> int:
 def add(options: Namespace) -> None:
     """Add new data, leaving out anyone who has made a request."""
     counts = service_in(options).add(options.path, member=options.member, sheet=options.sheet)
-    print("Added {added:,} rows, and left out {left_out:,} of people who made a request.".format(**counts))
-    print("{repeated:,} rows were held already.".format(**counts))
+    added, left_out, repeated = (counts[key] for key in ("added", "left_out", "repeated"))
+    print(f"Added {counted(added, 'row')}, and left out {left_out:,} of people who made a request.")
+    print(f"{counted(repeated, 'row was', 'rows were')} held already.")
 
 
 def status(options: Namespace) -> None:
@@ -157,8 +160,8 @@ def receipt(options: Namespace) -> None:
     if options.output:
         Path(options.output).mkdir(parents=True, exist_ok=True)
         files = [shutil.copy(each, options.output) for each in files]
-    print(json.dumps(content, indent=1), end="")  # byte for byte what the ledger recorded
-    print(f"\nPage: {files[1]}", file=sys.stderr)
+    print(json.dumps(content, indent=1))  # byte for byte what the ledger recorded
+    print(f"Page: {files[1]}", file=sys.stderr)
 
 
 def verify(options: Namespace) -> int:

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from unlearnlab.cli.erasure_output import service_in
+from unlearnlab.erasure.words import counted
 
 _VERDICTS = {
     "leaks": "an attack still tells which stand-ins a model had trained on",
@@ -27,11 +28,11 @@ def refresh(options: Namespace) -> None:
     """Read the service's source again, leaving out anyone who has made a request."""
     counts = service_in(options).refresh(dry_run=options.dry_run)
     print(
-        "The source has {added:,} new or changed row(s), {unchanged:,} that were held already, and {left_out:,} of "
-        "people who made a request, which are left out.".format(**counts)
+        f"The source has {counted(counts['added'], 'new or changed row')}, {counts['unchanged']:,} that the service "
+        f"held already, and {counts['left_out']:,} of people who made a request, which are left out."
     )
     if counts["gone"]:
-        print(f"It no longer has {counts['gone']:,} of the service's row(s), which the next exact release deletes.")
+        print(f"It no longer has {counts['gone']:,} of the service's rows, which the next exact release deletes.")
     if options.dry_run:
         print("Nothing was changed.")
     elif counts["added"] or counts["gone"]:
@@ -46,7 +47,8 @@ def audit(options: Namespace) -> int:
     if options.format == "json":
         print(json.dumps(found))
     else:
-        print("{method}: {verdict}, with {models} model(s) and {stand_ins:,} stand-ins.".format(**found))
+        models = counted(found["models"], "model")
+        print(f"{found['method']}: {found['verdict']}, with {models} and {found['stand_ins']:,} stand-ins.")
         print(f"That is, {_VERDICTS[found['verdict']]}.")
         if found["attack"]:
             print(f"The strongest attack was {found['attack']}.")

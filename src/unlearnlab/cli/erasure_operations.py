@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from unlearnlab.cli.erasure_output import reported, service_in
+from unlearnlab.erasure.words import counted
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:
@@ -27,7 +28,7 @@ def backup(options: Namespace) -> None:
 
 def copy_ledger(options: Namespace) -> None:
     """Write the ledger alone, which holds no id, row or key."""
-    print(f"Wrote {service_in(options).copy_ledger(options.output):,} events to {options.output}.")
+    print(f"Wrote {counted(service_in(options).copy_ledger(options.output), 'event')} to {options.output}.")
 
 
 def restore(options: Namespace) -> int:
@@ -35,16 +36,15 @@ def restore(options: Namespace) -> int:
     from unlearnlab._api.erasing import ErasureService
 
     result = ErasureService.restore(options.name, ledger=options.ledger, home=options.home)
-    print("Restored {name}, which knows {requests:,} request(s).".format(**result))
-    sentences = {
-        "rows_removed": "Left out {:,} rows of people who had asked.",
-        "additions_lost": "The backup lacks {:,} later addition(s) of data; run `erasure add` or `refresh` again.",
-        "receipts_lost": "The backup lacks {:,} later file(s) of receipts; copies of them still verify.",
-        "left_behind": "No purge reaches the models in MLflow at {}; delete them there, if they still exist.",
-    }
-    for key, sentence in sentences.items():
-        if result[key]:
-            print(sentence.format(result[key]))
+    print(f"Restored {result['name']}, which knows {counted(result['requests'], 'request')}.")
+    if removed := result["rows_removed"]:
+        print(f"Left out {counted(removed, 'row')} of people who had asked.")
+    if lost := result["additions_lost"]:
+        print(f"The backup lacks {counted(lost, 'later addition')} of data; run `erasure add` or `refresh` again.")
+    if lost := result["receipts_lost"]:
+        print(f"The backup lacks {counted(lost, 'later file')} of receipts; copies of them still verify.")
+    if address := result["left_behind"]:
+        print(f"No purge reaches the models in MLflow at {address}; delete them there, if they still exist.")
     if result["unconfirmed"]:
         print("Requests after {known_until} are unknown, so nothing is served.".format(**result))
         print("Restore again with the newest --ledger. If it is lost, make those requests anew, and then run")

@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from unlearnlab.erasure.words import counted
+
 if TYPE_CHECKING:
     from unlearnlab._api.erasing import ErasureService
 
@@ -18,28 +20,31 @@ def service_in(options: Namespace, name: str | None = None) -> "ErasureService":
 
 def reported(result: dict[str, Any]) -> int:
     if "releases" not in result:
-        print(
-            "{method} would take {count} request(s), with {rows:,} rows, and re-check {rechecked}.".format(
-                count=len(result["requests"]), **result
-            )
-        )
+        requests = counted(len(result["requests"]), "request")
+        rows = counted(result["rows"], "row")
+        print(f"{result['method']} would take {requests}, with {rows}, and re-check {result['rechecked']}.")
         if result["replaced_version"]:
             print(f"It would replace version {result['replaced_version']}, and delete {_versions(result)}.")
         return 0
     for each in result["releases"]:
         print(released(each))
-        print(f"{each['requests']} request(s) are {'erased' if each['exact'] else 'suppressed'}, ", end="")
-        print(f"{each['unverified']} of them unverified. Deleted {_versions(each)}.", *each["notes"], sep="\n")
+        requests = counted(each["requests"], "request is", "requests are")
+        state = "erased" if each["exact"] else "suppressed"
+        print(f"{requests} {state} ({each['unverified']:,} unverified). Deleted {_versions(each)}.")
+        for note in each["notes"]:
+            print(note)
     if held := result["held"]:
         serving = "nothing is served yet" if held["command"] == "restore" else "the old model still serves"
-        print(f"Held {len(held['requests'])} request(s), and {serving}: {held['reason']}.")
+        print(f"Held {counted(len(held['requests']), 'request')}, and {serving}: {held['reason']}.")
     elif not result["releases"]:
         print("No request is waiting.")
     return 1 if held else 0
 
 
 def _versions(result: dict[str, Any]) -> str:
-    return f"version(s) {', '.join(map(str, result['purged_versions']))}" if result["purged_versions"] else "no version"
+    if not (versions := result["purged_versions"]):
+        return "no version"
+    return f"version{'s' * (len(versions) > 1)} {', '.join(map(str, versions))}"
 
 
 def table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:

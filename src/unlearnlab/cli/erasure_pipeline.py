@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from unlearnlab.cli.erasure_output import IDS_HELP, service_in
+from unlearnlab.erasure.words import counted
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:
@@ -25,7 +26,7 @@ def open_(options: Namespace) -> None:
     """Open a release of your own model, which fixes the requests that it answers."""
     release = service_in(options).open_release()
     state = "is open" if release["new"] else "was open already"
-    print(f"Release {release['release']} {state}, for {release['requests']:,} request(s).")
+    print(f"Release {release['release']} {state}, for {counted(release['requests'], 'request')}.")
     if release["later"]:
         print(f"{release['later']:,} came later. They are left out too, but count only in a release opened after them.")
     print(f"Models in use: {', '.join(release['models']) or 'none'}")
@@ -35,7 +36,7 @@ def leave_out(options: Namespace) -> None:
     """Print those of your ids that must be left out of training, one to a line."""
     ids = service_in(options).leave_out(options.file)
     sys.stdout.writelines(f"{each}\n" for each in ids)
-    print(f"Leave out {len(ids):,} id(s).", file=sys.stderr)
+    print(f"Leave out {counted(len(ids), 'id')}.", file=sys.stderr)
 
 
 def record(options: Namespace) -> None:
@@ -45,8 +46,8 @@ def record(options: Namespace) -> None:
     print("Recorded release {version}: no one who asked is among its {trained_on:,} ids.".format(**release))
     if release["unmatched"]:
         print(
-            f"{release['unmatched']:,} of its {release['requests']:,} request(s) matched no id that you gave to "
-            "leave-out. If your data has those people, it spells their ids in another way: letter case and leading "
+            f"{release['unmatched']:,} of its {counted(release['requests'], 'request')} matched no id that you gave "
+            "to leave-out. If your data has those people, it spells their ids in another way: letter case and leading "
             "zeros count.",
             file=sys.stderr,
         )

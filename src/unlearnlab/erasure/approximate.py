@@ -13,6 +13,7 @@ from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import among, has_every_part, in_parts, of_classes, people_in
 from unlearnlab.erasure.release import IDLE, HeldError, Proposal, Start
 from unlearnlab.erasure.suppressing import Suppressor
+from unlearnlab.erasure.words import counted
 
 _HELD_OUT = "Their rows were held out of training, so no method ran for them."
 _NO_ROWS = "The service no longer held a row of theirs, so no method ran for them."
@@ -47,9 +48,10 @@ def _by_suppressor(start: Start, old: Deployed, rows: pa.Table, attacks: Attacks
     weights = suppressor.run(start.taken, start.policy, baseline).state(0)
     notes = [IDLE] * suppressor.idle
     if suppressor.recoveries:
-        notes.append(f"Accuracy fell, so the model trained on retained rows {suppressor.recoveries} time(s).")
+        notes.append(f"Accuracy fell, so the model trained on retained rows {counted(suppressor.recoveries, 'time')}.")
     if lost := len(set(old.classes) - set(levels_of(in_parts(start.kept, "train")["label"]))):
-        notes.append(f"{lost} class(es) have no retained training row, and will go at the next retraining.")
+        classes = counted(lost, "class has", "classes have")
+        notes.append(f"{classes} no retained training row, and will go at the next retraining.")
     model = replace(old, members={0: Member(member.encoder, [weights])})
     return Proposal(model, start.kept, attacks, suppressor.steps, notes, suppressor.idle)
 
@@ -63,7 +65,7 @@ def _by_own_code(start: Start, old: OwnModel, attacks: Attacks) -> Proposal:
     idle = model.saved == old.saved
     changed = "no file of the model" if idle else "the model's files"
     steps = {
-        person: [f"{method.label} ran on a batch with their {count} row(s), and changed {changed}."]
+        person: [f"{method.label} ran on a batch with their {counted(count, 'row')}, and changed {changed}."]
         for person, count in Counter(forget["person"].to_pylist()).items()
     }
     return Proposal(model, start.kept, attacks, steps, [IDLE] * idle, idle)

@@ -13,6 +13,7 @@ from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import drawn_parts, has_every_part, in_parts
 from unlearnlab.erasure.release import HeldError, Proposal, Start, StoredModel
 from unlearnlab.erasure.settings import HeldOut
+from unlearnlab.erasure.words import counted
 from unlearnlab.methods.sisa import Sisa
 
 _REBUILT = "A model and its encoders were built from other people's rows alone."
@@ -44,7 +45,7 @@ def proposal(start: Start) -> Proposal:
     else:
         model = _built(start, rows)
     if start.left:
-        notes.append(f"{start.left:,} row(s) that the source no longer has were deleted.")
+        notes.append(f"The release deleted {counted(start.left, 'row')} that the source no longer has.")
     if isinstance(model, OwnModel):
         step = _TRAINED_ON_TOP if model.settings.get("files") else _TRAINED
     else:
@@ -85,6 +86,6 @@ def _patched(start: Start, rows: pa.Table) -> Deployed | None:
 
 def _losses(old: StoredModel, new: Deployed) -> Iterator[str]:
     if isinstance(old, Deployed) and old.members and (lost := len(set(old.classes) - set(new.classes))):
-        yield f"{lost} class(es) had no training row left, and the model no longer predicts them."
+        yield f"The model no longer predicts {counted(lost, 'class', 'classes')} that had no training row left."
     if new.sisa and (empty := new.sisa["shards"] - len(new.members)):
         yield f"{empty} of {new.sisa['shards']} shards have no rows, and do not vote."

@@ -63,7 +63,7 @@ def answer(code: ExternalModel, name: str, folder: Path, rows: pa.Table) -> pa.T
     """What the function `name` gives for the `rows`. It gets no seed, so torch is not needed."""
     function = code.function(name)
     assert function
-    result = function(folder, rows, **code.model_dump()["params"])
+    result = function(folder, rows, **code.arguments())
     if name == "score":
         return pa.table({"score": one_for_each(name, result, len(rows))})
     try:

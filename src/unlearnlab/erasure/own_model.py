@@ -118,7 +118,7 @@ class OwnModel:
             function = code.load(method.function, movable=True)
             with seeded(seed, everything=True):
                 rows = unencoded(retain), unencoded(forget)
-                result = function(folder, *rows, seed_for_code(seed), **method.model_dump()["params"])
+                result = function(folder, *rows, seed_for_code(seed), **method.arguments())
             if result is not None:
                 raise WrongResultError(
                     "the method returned something; save the model in its folder, and return nothing"

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.id_lists import id_text, id_values, ids_in
 from unlearnlab.erasure import intake
 from unlearnlab.erasure.index import Index
@@ -20,6 +19,7 @@ from unlearnlab.erasure.pipeline_settings import PipelineService, checked_addres
 from unlearnlab.erasure.state import State
 from unlearnlab.erasure.stated import METHOD
 from unlearnlab.erasure.vault import Vault
+from unlearnlab.erasure.words import counted
 
 Ids = Iterable[Any] | os.PathLike[str]
 _Row = dict[str, Any]
@@ -83,7 +83,7 @@ def record(vault: Vault, address: str, digest: str, trained_on: Ids, retired: It
     people = set(_people(vault, trained_on, "trained_on").values())
     if len(people) < 2:  # as when a whole list was given as one text, which would match no one
         raise InputError(
-            f"trained_on: it has {len(people)} id(s); give every id that the model trained on, each by itself"
+            f"trained_on: it has {counted(len(people), 'id')}; give every id that the model trained on, each by itself"
         )
     stated: _Row = {"address": address, "digest": _digest(digest), "trained_on": len(people)}
     given = addresses(retired, "retired")
@@ -213,17 +213,9 @@ def _people(vault: Vault, ids: Ids, key: str) -> dict[Any, str]:
     if isinstance(ids, os.PathLike):
         column = intake.ready(vault).identity_column
         values = ids_in(Path(ids), column, partial(intake.is_known, vault), key)
-        if any(_is_a_row(each, column) for each in values[:10]):
-            raise InputError(f"{key}: {ids} is no table that can be read here; give CSV, Parquet or one id to a line")
     else:
         values = id_values(ids, key)
     texts = {value: id_text(value, key) for value in values}
     if not all(map(str.strip, texts.values())):
         raise InputError(f"{key}: an id is empty, and a row with no id could be anyone's; leave such rows out")
     return {value: vault.pseudonym(text) for value, text in texts.items()}
-
-
-def _is_a_row(line: str, column: str) -> bool:
-    """A line of JSON, or the header of a table whose cells are parted by bars or spaces."""
-    cells = re.split(r"[|\s]+", line)
-    return line.startswith(('{"', "[")) or (len(cells) > 1 and fold(column) in map(fold, cells))

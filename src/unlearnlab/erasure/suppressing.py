@@ -11,6 +11,7 @@ from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.erasure.evidence import Scores, some_members
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.settings import Policy
+from unlearnlab.erasure.words import counted
 from unlearnlab.methods.catalog import Chain, runs_own_code
 from unlearnlab.methods.method import Request
 from unlearnlab.models.ensemble import Ensemble
@@ -88,7 +89,7 @@ class Suppressor:
         for name in np.unique(person):
             own = person == name
             self.steps.setdefault(name, []).append(
-                f"{policy.method.label} {verb} a batch with their {own.sum()} row(s), and changed "
+                f"{policy.method.label} {verb} a batch with their {counted(own.sum(), 'row')}, and changed "
                 f"{'the weights' if changed else 'no weight'}. The stopping attack detected {before[own].sum()} of "
                 f"those rows before, and {after[own].sum()} after."
             )
