@@ -43,10 +43,12 @@ def test_the_fairness_gaps_are_fairlearns(classes, positive, expected):
     assert judged(labels, predicted, groups, positive) == pytest.approx(expected)
 
 
-def test_a_group_without_a_rate_makes_no_gap_and_one_group_no_parity():
-    labels = np.array([1, 1, 0, 0])
-    assert astuple(gaps(labels, labels, np.array([0, 0, 1, 1]), 1)) == (1, 0, 0)
-    assert np.isnan(judged(labels, labels, np.zeros(4), 1)).all()
+def test_a_group_without_a_rate_is_left_out_and_one_group_shows_no_parity():
+    labels = np.array([1, 1, 0, 0, 1, 0])
+    assert astuple(gaps(labels, labels, np.array([0, 0, 1, 1, 2, 2]), 1)) == (1, 0, 0)
+    one_has_positives = judged(labels, labels, np.array([0, 0, 0, 1, 0, 1]), 1)
+    assert one_has_positives == pytest.approx([0.75, np.nan, np.nan], nan_ok=True)
+    assert np.isnan(judged(labels, labels, np.zeros(6), 1)).all()
 
 
 @pytest.mark.parametrize("classes", [["0", "1"], [">50K", "<=50K"], ["no", "Yes"], ["2", "10"], ["true", "false"]])

@@ -1,5 +1,6 @@
 """The gaps between groups in a classifier's rates, as Fairlearn defines them for two classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,15 @@ from unlearnlab.audit.arrays import Bools, Ints
 
 @dataclass(frozen=True)
 class Gaps:
-    """Each is the highest group's rate less the lowest's."""
+    """Each is the highest group's rate less the lowest's, or NaN if fewer than two groups have that rate."""
 
     selection: float
     true_positive: float
     false_positive: float
+
+    @property
+    def odds(self) -> float:
+        return float(np.maximum(self.true_positive, self.false_positive))
 
 
 def gaps(labels: Ints, predicted: Ints, groups: NDArray[Any], positive: int | None) -> Gaps:
@@ -27,7 +32,7 @@ def gaps(labels: Ints, predicted: Ints, groups: NDArray[Any], positive: int | No
         selected = predicted == each
         actual = labels == each
         found.append([_spread(selected[rows], codes[rows]) for rows in (np.ones_like(actual), actual, ~actual)])
-    return Gaps(*np.max(found, axis=0).tolist())
+    return Gaps(*np.fmax.reduce(found).tolist())
 
 
 def usual_positive(classes: Sequence[str]) -> int | None:
@@ -44,4 +49,4 @@ def _spread(selected: Bools, codes: Ints) -> float:
     """A group with no such row has no rate, and is left out. Fairlearn would count its rate as 0."""
     rows = np.bincount(codes)
     rates = np.bincount(codes, selected)[rows > 0] / rows[rows > 0]
-    return float(np.ptp(rates)) if len(rates) else 0.0
+    return float(np.ptp(rates)) if len(rates) > 1 else math.nan

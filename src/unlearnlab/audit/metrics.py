@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., float | Mapping[str, float]])
 
 MAX_VALUES = 1_000  # that one metric may give for one model
 _AS_GOLD = "Gold's value."
-_PARITY = "Gold's value. 0 is parity. There is no value if the test rows of a seed are all of one group."
+_PARITY = "Gold's value. 0 is parity. There is no value unless two groups have such test rows."
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,7 @@ def equal_opportunity(model: Evaluated) -> dict[str, float]:
 def equalised_odds(model: Evaluated) -> dict[str, float]:
     """The largest difference between groups in the true-positive or the false-positive rate on test rows. Where no
     class is the positive one, it is the largest over the classes."""
-    return {column: max(each.true_positive, each.false_positive) for column, each in _gaps(model).items()}
+    return {column: each.odds for column, each in _gaps(model).items()}
 
 
 def _by_group(rows: Predictions) -> dict[str, float]:
@@ -218,12 +218,6 @@ def _by_group(rows: Predictions) -> dict[str, float]:
 
 
 def _gaps(model: Evaluated) -> dict[str, Gaps]:
-    """Test rows that are all of one group show no gap, and no parity either."""
     test = model.test
     assert test.labels is not None
-    return {
-        column: gaps(test.labels, test.predicted, values, model.positive)
-        if len(set(values)) > 1
-        else Gaps(math.nan, math.nan, math.nan)
-        for column, values in test.groups.items()
-    }
+    return {column: gaps(test.labels, test.predicted, values, model.positive) for column, values in test.groups.items()}

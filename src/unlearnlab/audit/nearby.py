@@ -22,7 +22,7 @@ SPOT_CHECKS = 8  # rows on which a method's module must answer a user as it answ
 
 class NearbyMargins(Perturbed):
     name = "nearby"
-    version = 2
+    version = 3
 
     def ask(self, models: Ensemble, context: Context) -> Sequence[Answer]:
         perturbed = [

@@ -52,7 +52,9 @@ class MeasureModel(Stage[Key]):
     def settings(self) -> dict[str, Any]:
         asked = self.asked
         fitted = {"sklearn": _version("scikit-learn")} if "mia_efficacy" in asked.built_in else {}
-        return {"metrics": [*asked.built_in, *self.own], "groups": asked.groups, "positive": asked.positive} | fitted
+        gaps = {"gaps_version": 2} if asked.groups else {}
+        own = {"metrics": [*asked.built_in, *self.own], "groups": asked.groups, "positive": asked.positive}
+        return own | fitted | gaps
 
     @property
     def group(self) -> Hashable:
