@@ -47,7 +47,7 @@ def verdicts(result):
 
 
 def test_the_manuals_example_runs_alone_and_prints_what_it_shows(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "scores.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "how-to" / "scores.md").read_text()
     code, shown = re.search(r"```python\n(.*?)```\n\n```\n(.*?)```", page, re.S).groups()
     light = (
         "import sys, unlearnlab.audit.settings\nassert not {'pyarrow', 'unlearnlab.audit.lira'} & set(sys.modules)\n"

@@ -8,7 +8,7 @@ import pytest
 
 HERE = Path(__file__).parent
 ATTACKS = {"loss_mia", "shadow_mia", "membership", "utility", "two_model", "distance", "vulnerability"}
-# The other steps whose keys differ from the release's. docs/upgrading.md says why.
+# The other steps whose keys differ from the release's. docs/how-to/upgrading.md says why.
 CHANGED = {
     "class_clown": {"shadow", "unlearn", "redact"},
     "cnn": {"unlearn"},

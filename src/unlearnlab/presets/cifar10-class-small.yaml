@@ -1,5 +1,5 @@
 # Give the data's place with --set data.path=... --set data.test_path=...
-# No setting was tuned. docs/cifar10.md says where each comes from.
+# No setting was tuned. docs/explanation/cifar10.md says where each comes from.
 name: cifar10-class-small
 description: One class of CIFAR-10 forgotten, with a narrow ResNet-18 on 3,000 images, for two cores.
 data: {kind: images, path: cifar10-train.parquet, test_path: cifar10-test.parquet, limit: 3000}

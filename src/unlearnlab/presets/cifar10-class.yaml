@@ -1,5 +1,5 @@
 # Give the data's place with --set data.path=... --set data.test_path=...
-# No setting was tuned. docs/cifar10.md says where each comes from. This size has never been run.
+# No setting was tuned. docs/explanation/cifar10.md says where each comes from. This size has never been run.
 name: cifar10-class
 description: One class of CIFAR-10 forgotten, with ResNet-18 at the size of Jia et al. (2023) and Fan et al. (2024), for a GPU.
 data: {kind: images, path: cifar10-train.parquet, test_path: cifar10-test.parquet}

@@ -1,5 +1,5 @@
 name: thesis-stress-asymmetric
-description: A symmetric KL target beside a very asymmetric one (Gianusso 2025, section 3).
+description: A symmetric KL matrix beside a very asymmetric one (Gianusso 2025, section 3).
 data:
   kind: synthetic
   classes: 3

@@ -1,5 +1,5 @@
 name: thesis-stress-constraints
-description: Constraints that allow a KL of 0.5 against a target of 8, at three weights (Gianusso 2025, section 3).
+description: Constraints that allow a KL of 0.5 where 8 is asked for, at three weights (Gianusso 2025, section 3).
 data:
   kind: synthetic
   classes: 2

@@ -17,7 +17,7 @@ from unlearnlab.twin.settings import SUFFIX
 
 Schema = dict[str, Any]
 
-_WORD = {"type": ["string", "number", "boolean"]}
+_WORD: Schema = {"type": ["string", "number", "boolean"]}
 
 
 class _ForEditors(GenerateJsonSchema):
@@ -82,18 +82,20 @@ def _allow_words(keys: Schema, definitions: Schema) -> None:
 
 
 def _allow_single_values(keys: Schema, definitions: Schema) -> None:
-    """Some lists may be one value, and YAML reads a class called `true` as a boolean."""
+    """Some lists may be one value, YAML reads a class called `true` as a boolean, and a tab has a name."""
     keys["metrics"] = _or(keys["metrics"], {"type": "string"} | keys["metrics"]["items"])
     keys["groups"] = _or(keys["groups"], {"type": "string"})
-    for title, key, spellings in (
-        ("Split", "forget_ids", [_WORD, {"type": "array", "items": _WORD}]),
-        ("Split", "forget_classes", [_WORD, {"type": "array", "items": _WORD}]),
-        ("Fairness", "positive", [_WORD]),
-        ("TableData", "separator", [{"enum": ["tab", r"\t"]}]),
-        ("TwinData", "separator", [{"enum": ["tab", r"\t"]}]),
-    ):
+    words = [_WORD, {"type": "array", "items": _WORD}]
+    of_a_table: dict[str, list[Schema]] = {"label": [{"type": "number"}], "separator": [{"enum": ["tab", r"\t"]}]}
+    spellings = {
+        "Split": {"forget_ids": words, "forget_classes": words},
+        "Fairness": {"positive": [_WORD]},
+        "TableData": of_a_table,
+        "TwinData": of_a_table,
+    }
+    for title, others in spellings.items():
         fields = definitions[title]["properties"]
-        fields[key] = _or(fields[key], *spellings)
+        fields |= {key: _or(fields[key], *each) for key, each in others.items()}
 
 
 def _or(field: Schema, *others: Schema) -> Schema:
