@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from unlearnlab._errors import InputError
+from unlearnlab._errors import InputError, refuse_windows
 from unlearnlab._startup import collect_less
 from unlearnlab.cli import commands, erasure, housekeeping, inspect, scores, service, twin
 
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
+        refuse_windows()
         status: int | None = options.action(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `unlearnlab query ... | head`
@@ -56,33 +57,37 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--home", metavar="FOLDER", default=argparse.SUPPRESS, help=home)
         each.set_defaults(action=action)
         if reads_study:
-            each.add_argument("study", metavar="STUDY.yaml|PRESET")
-            each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as in --set data.kl=5")
+            each.add_argument("study", metavar="STUDY.yaml|PRESET", help="a study file, or the name of a ready study")
+            change = "change one key of the study, as in --set data.kl=5; repeat it for more"
+            each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=change)
         return each
 
     run = command(commands.run, reads_study=True)
     run.add_argument("--dry-run", action="store_true", help="only show what would be computed and what is cached")
     run.add_argument("--pools", action="store_true", help="train and unlearn on the gpu pool's workers")
     generate = command(commands.generate, reads_study=True)
-    generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv")
-    generate.add_argument("--seed", type=int, default=0, metavar="N", help="for a twin, added to its data.seed")
+    generate.add_argument("-o", "--output", required=True, metavar="OUT.parquet|OUT.csv", help="the file to write")
+    generate.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the data's seed; for a twin, it is added to data.seed"
+    )
     inspect.add_options(choices.add_parser("inspect", help=inspect.PURPOSE, description=inspect.PURPOSE))
     twin.add_options(choices.add_parser("twin", help=twin.PURPOSE, description=twin.PURPOSE))
     scores.add_commands(command)
     query = command(commands.query)
-    query.add_argument("sql", metavar="SQL")
-    query.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    query.add_argument("sql", metavar="SQL", help="one statement in DuckDB's dialect")
+    query.add_argument("--format", choices=("table", "csv", "json"), default="table", help="how to print the rows")
     query.add_argument("--run", help="show this earlier run, as named by the view `runs`")
     report = command(commands.report)
-    report.add_argument("study", metavar="STUDY_NAME")
-    report.add_argument("-o", "--output", metavar="FOLDER")
+    report.add_argument("study", metavar="STUDY_NAME", help="the study's `name`")
+    report.add_argument("-o", "--output", metavar="FOLDER", help="write there, and not in the home")
     report.add_argument("--run", help="an earlier run, whose report gets a folder of its own")
     report.add_argument("--list", action="store_true", help="only list the study's runs")
     report.add_argument(
-        "--columns", action="append", metavar="NAME,NAME", help="those of tables/paper.*, as in ua,ra,ta,cost"
+        "--columns", action="append", metavar="NAME,NAME", help="the columns of tables/paper.*, as in ua,ra,ta,cost"
     )
-    command(commands.presets).add_argument("name", nargs="?", metavar="NAME")
+    command(commands.presets).add_argument("name", nargs="?", metavar="NAME", help="the ready study to print")
     command(commands.methods)
+    command(commands.schema)
     command(commands.mirror)
     housekeeping.add_commands(command)
     service.add_commands(command)
