@@ -206,3 +206,16 @@ def test_ids_may_begin_with_the_name_of_their_column(theirs, tmp_path):
     theirs.request(["customer 2"])
     theirs.open_release()
     assert theirs.leave_out(tmp_path / "ids.txt") == ["customer 2"]
+
+
+def test_the_commands_count_in_the_singular_and_the_plural(direct, capsys):
+    home = str(direct()._home.path)
+
+    def printed(command, *words):
+        assert main(["erasure", command, "Pets", *words, "--home", home]) == 0
+        return "".join(capsys.readouterr())
+
+    assert "1 id was not found." in printed("request", "001", "nobody")
+    assert "would take 1 request, with 8 rows" in printed("process", "--dry-run")
+    assert "2 ids were not found." in printed("request", "002", "no-one", "none-such")
+    assert "2 requests are erased (2 unverified). Deleted version 1.\n" in printed("process")

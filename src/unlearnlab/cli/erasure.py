@@ -94,8 +94,8 @@ def update(options: Namespace) -> None:
 def request(options: Namespace) -> None:
     """Queue people for erasure."""
     rows = service_in(options).request(options.ids, file=options.file, received=options.received)
-    counted = ("rows",) * (rows[0]["rows"] is not None)
-    print(table(rows, ("identity", "request", "state", "due", *counted, "new")))
+    sizes = ("rows",) * (rows[0]["rows"] is not None)
+    print(table(rows, ("identity", "request", "state", "due", *sizes, "new")))
     if unknown := sum(row["state"] == "not_found" for row in rows):
         ids = counted(unknown, "id was", "ids were")
         print(f"{ids} not found. Letter case and leading zeros count.", file=sys.stderr)
