@@ -130,7 +130,8 @@ class Measures:
         if not self.fairness:
             return Check(title, None, "Name a column of groups with --group.")
         if not (measured := [each for each in self.fairness if each.real_on_real]):
-            return Check(title, None, f"No two groups have {SMALLEST_GROUP} held-out rows each.")
+            few = f"Too few groups have {SMALLEST_GROUP} held-out rows, and rows of the classes that each rate needs."
+            return Check(title, None, few)
         if off := [f"{GAPS[gap].lower()} by {each.column}" for each in measured for gap in each.differing]:
             return Check(title, True, f"A model of the twin has other gaps than one of real people: {listed(off)}.")
         columns = listed([each.column for each in measured])

@@ -68,7 +68,10 @@ class Test:
         return Interval.of_share(self.right, self.rows.person)
 
     def fairness(self, group: Ints, positive: int | None, rng: np.random.Generator) -> list[Interval] | None:
-        """Each of `GAPS`, with a bootstrap of people. None unless two groups have `SMALLEST_GROUP` rows."""
+        """Each of `GAPS`, with a bootstrap of people.
+
+        None unless two groups have `SMALLEST_GROUP` rows, and two of those have the rows that each rate needs.
+        """
         large = np.bincount(group) >= SMALLEST_GROUP
         if large.sum() < 2:
             return None
@@ -78,12 +81,14 @@ class Test:
 
         def of(rows: Ints) -> list[float]:
             found = gaps(label[rows], self.predicted[rows], group[rows], positive)
-            return [found.selection, found.true_positive, max(found.true_positive, found.false_positive)]
+            return [found.selection, found.true_positive, found.odds]
 
+        if np.isnan(values := of(kept)).any():
+            return None
         people = person.max() + 1
         times = (np.bincount(rng.integers(people, size=people), minlength=people) for _ in range(_RESAMPLES))
-        lows, highs = np.quantile([of(kept.repeat(each[person])) for each in times], [0.025, 0.975], axis=0)
-        found = zip(of(kept), lows.tolist(), highs.tolist(), strict=True)
+        lows, highs = np.nanquantile([of(kept.repeat(each[person])) for each in times], [0.025, 0.975], axis=0)
+        found = zip(values, lows.tolist(), highs.tolist(), strict=True)
         return [Interval(value, min(low, value), max(high, value)) for value, low, high in found]
 
 
