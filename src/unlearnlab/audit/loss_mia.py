@@ -29,7 +29,8 @@ class LossMia(SeedAttack):
     name: str | None = Field(
         default=None,
         min_length=1,
-        description="Tells two `loss_mia` attacks apart: the names of the later one's metrics end with it.",
+        description="Tells two `loss_mia` attacks apart: the names of the later one's metrics end with it. "
+        "Without one, they end with what its settings change, as in `mia_accuracy_matched`.",
     )
     features: list[Feature] = Field(default=["loss"], min_length=1, description="What the attacker sees of each row.")
     matched: bool = Field(

@@ -78,7 +78,7 @@ class _Architecture(Training):
 
 
 class Mlp(_Architecture):
-    """A multilayer perceptron with ReLU activations."""
+    """A multilayer perceptron with ReLU activations and He initialisation."""
 
     kind: Literal["mlp"] = "mlp"
     size: Literal["small", "medium", "large", "xlarge"] = Field(

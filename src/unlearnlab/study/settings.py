@@ -73,7 +73,7 @@ class Study(Settings):
     )
     audit: Audit | None = Field(
         None,
-        description="Attack each person over many models, which alone gives a verdict. All of the audit's attacks "
+        description="Attack each person over many models, to reach a verdict. All of the audit's attacks "
         "run, unless `attacks` lists some of them.",
     )
     tune: Tune | None = Field(None, description="Search for each method's best settings before it is evaluated.")
@@ -83,7 +83,9 @@ class Study(Settings):
     seeds: (
         Annotated[int, Field(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)]
     ) = Field(
-        3, description="How many seeds to repeat the study with, counted from 0, or a list of them. Each has its split."
+        3,
+        description="How many seeds to repeat the study with, counted from 0, or a list of them. Each has its split. "
+        "A one-run audit's own models take their place, unless you give several.",
     )
     sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] | None = Field(
         None,
