@@ -52,8 +52,7 @@ def test_links_lead_somewhere(page):
 
 @each_page
 def test_no_page_speaks_of_goals(page):
-    if page.stem not in ("bibliography", "CONTRIBUTING"):  # which quote titles, and name make's targets
-        assert not re.findall(r"\b(?:targets?|missed|the aim was)\b", prose(page), re.I)
+    assert not re.findall(r"\b(?:targets?|missed|the aim was)\b", prose(page), re.I)
 
 
 @pytest.mark.parametrize("word", ["Full", "Gold"])
