@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from unlearnlab._startup import collect_less
 from unlearnlab.data.encode import Encoded
 from unlearnlab.deployments.embedded import connected, server
 from unlearnlab.models.trainer import one_thread
@@ -20,6 +21,8 @@ from unlearnlab.study.results import record_of
 from unlearnlab.tasks.blocks import dealt
 from unlearnlab.tasks.run import started
 from unlearnlab.tasks.workers import Workers
+
+collect_less()
 
 TINY = {
     "name": "tiny",

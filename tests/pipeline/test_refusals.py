@@ -1,4 +1,4 @@
-"""A refusal from within a task. tests/services/test_serve.py has those of a flow, and of Prefect's own checks."""
+"""A refusal from within a task. tests/services/test_serve_forms.py has those of a flow, and of Prefect itself."""
 
 import pytest
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -18,6 +19,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=120_000)
+
+# The longest files start first, so that no long one is left for the end. The files `test_serve_*` count as one.
+LONGEST = ["test_serve", "test_machines", "test_restart", "test_postgres", "test_embedded", "test_travelling"]
 
 PAUSING = """
 import os, pathlib, time
@@ -31,6 +35,18 @@ def unlearn(model, retain, forget, validation):
 def die(model, retain, forget, validation):
     os._exit(3)
 """
+
+
+def pytest_collection_modifyitems(items):
+    """Under `--dist loadgroup`, the tests that share servers run in one process."""
+
+    def group(item):
+        return "test_serve" if item.path.stem.startswith("test_serve_") else item.path.stem
+
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: LONGEST.index(group(item)) if group(item) in LONGEST else len(LONGEST))
 
 
 def eventually(condition, seconds=420):
@@ -47,7 +63,7 @@ def free_ports(count):
 
 
 def program(name):
-    return shutil.which(name) or pytest.fail(f"these tests need `{name}` on the PATH; see docs/service.md")
+    return shutil.which(name) or pytest.fail(f"these tests need `{name}` on the PATH; see docs/how-to/service.md")
 
 
 def kill_tree(pid):
@@ -154,10 +170,11 @@ def submit(page):
     return run
 
 
-@pytest.fixture(scope="module")
-def served(tiny, proxy, tmp_path_factory):
+@pytest.fixture(scope="session")
+def served(tiny, request, tmp_path_factory):
     """`unlearnlab serve`, on a home that has run a study elsewhere and was then moved."""
-    shell = Shell(folder := tmp_path_factory.mktemp("serve"), **proxy)
+    request.addfinalizer((stack := ExitStack()).close)
+    shell = Shell(folder := tmp_path_factory.mktemp("serve"), **stack.enter_context(unused_proxy()))
     people = ["zq-typed-4417", *range(1, 40)]
     rows = [f"{people[i // 8]},{i % 5},{i // 8 % 3 + i % 2 / 4},{'abc'[i // 8 % 3]}" for i in range(320)]
     (folder / "people.csv").write_text("\n".join(["who,x0,x1,y", *rows]))
@@ -173,7 +190,8 @@ def served(tiny, proxy, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=program("chromium"))) as browser:
+    options = {"executable_path": program("chromium"), "args": ["--disable-gpu"]}  # which it would imitate on the CPU
+    with sync_playwright() as driver, closing(driver.chromium.launch(**options)) as browser:
         yield browser
 
 
@@ -183,13 +201,14 @@ def page(browser):
     outside = []
     with closing(browser.new_page()) as page:
         page.set_default_timeout(120_000)
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda to: (outside.append(to.request.url), to.abort()))
+        elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1:)")
+        page.context.route(elsewhere, lambda to: (outside.append(to.request.url), to.abort()))
         yield page
     assert not outside
 
 
-@pytest.fixture(scope="module")
-def proxy():
+@contextmanager
+def unused_proxy():
     """The settings for a proxy to which nothing may connect."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -199,6 +218,12 @@ def proxy():
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with unused_proxy() as settings:
+        yield settings
 
 
 @pytest.fixture(scope="session")

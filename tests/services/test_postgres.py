@@ -15,10 +15,8 @@ import psycopg2
 import pytest
 from playwright.sync_api import expect
 
+from unlearnlab.deployments.child import QUICK_START
 from unlearnlab.study.settings import Study
-
-# Importing unlearnlab sets the environment that keeps them from phoning home.
-QUIETLY = "import runpy, sys, unlearnlab; runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +72,8 @@ def lab(kit, tiny, postgres, proxy, tmp_path_factory):
     (folder / "tiny.yaml").write_text(json.dumps(tiny(seeds=1, methods=methods)))
     with ExitStack() as stack:
         for command, port in zip(commands, ports, strict=True):
-            arguments = ["-c", QUIETLY, *command, "--host", "127.0.0.1", "--port", port]
+            # This imports unlearnlab, which sets the environment that keeps them from phoning home.
+            arguments = [*QUICK_START, *command, "--host", "127.0.0.1", "--port", port]
             stack.enter_context(shell.python_started(*arguments, **settings, **proxy))
         for address in (f"{prefect}/api/health", f"{mlflow}/health"):
             kit.eventually(lambda at=address: answers(lambda: httpx.get(at, trust_env=False).is_success))

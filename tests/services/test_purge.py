@@ -61,12 +61,12 @@ def relay(s3):
 
 
 @pytest.fixture
-def shell(kit, s3, relay, tmp_path):
+def shell(kit, s3, relay, prefect_server, tmp_path):
     address = f"sqlite:///{tmp_path / 'mlflow.db'}"
     for experiment, folder in (("erasure: pets", "models"), ("tiny", "reports")):
         MlflowClient(address).create_experiment(experiment, f"s3://lab/{folder}")
     endpoint = f"http://127.0.0.1:{relay.server_port}"
-    return kit.Shell(tmp_path, **s3 | {"MLFLOW_TRACKING_URI": address, "AWS_ENDPOINT_URL": endpoint})
+    return kit.Shell(tmp_path, **prefect_server, **s3 | {"MLFLOW_TRACKING_URI": address, "AWS_ENDPOINT_URL": endpoint})
 
 
 @pytest.fixture

@@ -2,12 +2,12 @@
 
 import re
 import socket
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from unlearnlab.deployments.embedded import connected, started
 from unlearnlab.report import page as report_page
@@ -20,7 +20,6 @@ ODD = "a_b*<i>|"
 METHODS = ["finetune", "neggrad_plus", ODD]
 SWEPT = "split.forget_temperature"  # a long key, which leaves MLflow and Prefect little room
 RUNS = [f"{value} | {method}" for value in (0.01, 1, 5) for method in ("full", "gold", *METHODS)]
-expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
@@ -50,21 +49,15 @@ def shown(tiny, quickly, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(kit, shown):
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=kit.program("chromium"))) as found:
-        yield found
+def browser(shown, browser):
+    """It starts after the flow has run, since it keeps an event loop going in this thread."""
+    return browser
 
 
 @pytest.fixture
-def page(browser):
-    """Of a browser that has seen nothing. It may reach loopback only, and must not try for more."""
-    outside = []
-    with closing(browser.new_context(viewport=DESK)) as context:
-        context.set_default_timeout(120_000)
-        elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1:)")
-        context.route(elsewhere, lambda to: (outside.append(to.request.url), to.abort()))
-        yield context.new_page()
-    assert not outside
+def page(page):
+    page.set_viewport_size(DESK)
+    return page
 
 
 def test_a_phones_first_screen_has_every_verdict_and_no_table_loses_its_names(shown, page):
