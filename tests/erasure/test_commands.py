@@ -83,10 +83,10 @@ def test_a_person_is_gone_from_the_whole_home_despite_a_kill_and_rivals(
                 doomed.kill()
         (tmp_path / "pause").unlink()
         outputs = finished(apart("process", "Pets"), apart("process", "Pets"))
-        assert sum("5 request(s) are suppressed" in each for each in outputs) == 1
+        assert sum("5 requests are suppressed" in each for each in outputs) == 1
         assert (tmp_path / "calls").read_text() == "x"
         assert json.loads(here("receipt", "Pets", planted.identity))["state"] == "suppressed"
-        assert "delete version(s) 1, 2" in here("retrain", "Pets", "--dry-run")
+        assert "delete versions 1, 2" in here("retrain", "Pets", "--dry-run")
         assert traces(home, planted) == {"identity", "number", "category"}
         here("retrain", "Pets")
     assert json.loads(here("receipt", "Pets", planted.identity))["state"] == "erased"
