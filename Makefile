@@ -4,7 +4,8 @@ TORCH ?= cpu
 TORCH_VERSION := $(shell sed -n "s/^torch==//p" constraints.txt)
 VENV := .venv
 BIN := $(VENV)/bin
-PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+# setuptools warns of every editable install whose folders are mapped, as ours are.
+PIP_INSTALL := PYTHONWARNINGS=ignore:Editable $(BIN)/pip install -q --disable-pip-version-check --no-compile -c constraints.txt
 LINKS := build/links
 SANITIZED := build/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -38,10 +39,12 @@ install-dev: $(VENV)/installed-dev
 install-examples: $(VENV)/installed-examples
 
 # Makes the environment and gives it torch, unless it has some build of the pinned version.
+# The pinned pip installs the rest in half the time of the one that comes with Python 3.11.
 # pip finds the CPU build only if it is configured for it. Otherwise uv fetches that build from PyTorch.
 torch:
 ifeq ($(wildcard $(VENV)/lib/*/site-packages/torch-$(TORCH_VERSION)*.dist-info),)
 	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) pip
 ifneq ($(shell uname),Linux)
 	$(PIP_INSTALL) --no-deps torch
 else ifeq ($(TORCH),cuda)
@@ -55,20 +58,23 @@ else
 endif
 endif
 
-$(VENV)/installed: pyproject.toml constraints.txt setup.py $(wildcard src/unlearnlab/models/kernel/c/*) src/unlearnlab/audit/_ranks.c | torch
+BUILT_FROM := pyproject.toml constraints.txt setup.py $(wildcard src/unlearnlab/models/kernel/c/*) src/unlearnlab/audit/_ranks.c
+
+# Each of these includes the one before, in one run of pip.
+$(VENV)/installed: $(BUILT_FROM) | torch
 	$(PIP_INSTALL) -e .
 	$(COMPILE)
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml constraints.txt | install
+$(VENV)/installed-dev: $(BUILT_FROM) | torch
 	$(PIP_INSTALL) -e ".[dev]"
 	$(COMPILE)
-	touch $@
+	touch $(VENV)/installed $@
 
-$(VENV)/installed-examples: pyproject.toml constraints.txt | install-dev
-	$(PIP_INSTALL) -e ".[transformers]"
+$(VENV)/installed-examples: $(BUILT_FROM) | torch
+	$(PIP_INSTALL) -e ".[dev,transformers]"
 	$(COMPILE)
-	touch $@
+	touch $(VENV)/installed $(VENV)/installed-dev $@
 
 demo: install
 	$(BIN)/unlearnlab run demo
