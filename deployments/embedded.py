@@ -31,6 +31,7 @@ def standing(home: Home) -> dict[str, str] | None:
 
 
 def required(home: Home) -> dict[str, str]:
+    """As `standing`, for the commands that cannot do with an embedded server."""
     if not (client := standing(home)):
         raise InputError("this needs a Prefect server that stays up; start `unlearnlab serve`, or set PREFECT_API_URL")
     return client
@@ -47,7 +48,7 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
         if "prefect" not in sys.modules:
             stack.callback(_reload_settings)
         stack.enter_context(_failures_explained(home))
-        wait: Callable[[], dict[str, str]] = found.copy if found else stack.enter_context(server(home))
+        wait = (lambda: found) if found else stack.enter_context(server(home))
         folder = home.folder("prefect")
         own_hosts = [served.host] if (served := home.served) else []
         variables = {"PREFECT_HOME": os.environ.get("PREFECT_HOME") or str(folder)}  # for the workers' imports too

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from functools import cache
 
 from prefect import get_client
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
@@ -19,8 +20,8 @@ async def work(pool: str, limit: int, queues: list[str]) -> None:
     await _join(pool, queues)
     name = f"{pool} on {socket.gethostname()} ({os.getpid()})"
     worker = ProcessWorker(pool, queues, name, prefetch_seconds=0, create_pool_if_not_found=False, limit=limit)
-    said = iter([child.answer])
-    working = asyncio.create_task(worker.start(printer=lambda _: next(said, lambda: None)()))
+    answer_once = cache(child.answer)  # the worker prints as it starts, and again as it stops
+    working = asyncio.create_task(worker.start(printer=lambda _: answer_once()))
     for number in (signal.SIGINT, signal.SIGTERM):  # which also undoes an inherited "ignore"
         asyncio.get_running_loop().add_signal_handler(number, working.cancel)
     await asyncio.wait([working])

@@ -56,6 +56,7 @@ def recorded(run: Run, pool: Pool | None) -> tuple[record.Record, Graph]:
 
 
 def _stages(run: Run, pool: Pool | None) -> Graph:
+    """Pilot models, whose ranking chooses whom to forget, pass through all the stages before the rest do."""
     graph = Graph()
     if pilots := run.plan.before_splits:
         _in_order([job for job in run.plan.jobs.values() if job.key in pilots], run, graph, pool)

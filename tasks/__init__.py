@@ -1,1 +1,1 @@
-"""One cached task per stage. The steps themselves run in worker processes, without Prefect."""
+"""One Prefect task for each stage. The stages themselves run in worker processes, without Prefect."""

@@ -94,5 +94,6 @@ def title_of(jobs: Sequence[Stage[Key]], places: Mapping[Key, Place]) -> str:
 
 
 def _ranges(numbers: list[int]) -> str:
+    """As in `0-3 7 9-10`. Within a run of consecutive numbers, each less its position is the same."""
     runs = [[number for _, number in run] for _, run in itertools.groupby(enumerate(numbers), lambda x: x[1] - x[0])]
     return " ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -33,7 +33,10 @@ class Pool:
 
     @classmethod
     def found(cls) -> "Pool":
-        """The live queue of machines with a GPU, if there is one. A worker polls its queues in one moment."""
+        """Of the queues that have a worker: one with a GPU, then the one polled last, then one with the kernel.
+
+        The last settles a tie, since a worker polls all of its queues at the same moment.
+        """
         with get_client(sync_client=True) as client:
             try:
                 queues = client.request(
@@ -51,6 +54,7 @@ class Pool:
         return cls(machine, machine.name) if machine else cls(Machine.here(), "default")
 
     def slots(self) -> int:
+        """How many child runs can work at once."""
         with get_client(sync_client=True) as client:
             online = sum(each.status == WorkerStatus.ONLINE for each in client.read_workers_for_work_pool(_POOL))
         if not online:
@@ -59,6 +63,7 @@ class Pool:
         return max(online, 1)
 
     def run(self, flow: str, store: str, blocks: list[str], slots: int, finished: Callable[[list[str]], None]) -> None:
+        """Deal the stored blocks to child runs. `finished` gets the blocks of each child that completes."""
         with get_client(sync_client=True) as client:  # the run's own context has the name that it began with
             study = client.read_flow_run(UUID(flow_run.id)).name
         count = min(len(blocks), max(slots, math.ceil(len(blocks) / _BLOCKS)))
