@@ -34,6 +34,7 @@ _HEAP_TYPE = 1 << 9  # the flag of a class that is not compiled into Python or a
 # With these, what a function reaches cannot be read from its code.
 _OPEN_BUILTINS = {"eval", "exec", "globals", "input", "__import__"}
 _OPEN_NAMES = {"environ", "getenv", "argv", "import_module", "run_path", "run_module", "spec_from_file_location"}
+_USES_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "STORE_GLOBAL", "DELETE_GLOBAL")
 _LONGEST_PATH = 4096
 
 
@@ -162,7 +163,7 @@ class _Reader:
         if (module := sys.modules.get(value.__module__)) and not is_installed(module.__name__) and is_compiled(module):
             raise UncertainError(f"the compiled module {module.__name__}, which is not installed")
         self._add_items("class", [value.__qualname__, type(value), value.__bases__])
-        self._add_variables({name: each for name, each in vars(value).items() if name not in _CLASS_BOOKKEEPING})
+        self._add_variables(_without_bookkeeping(vars(value)))
 
     def _add_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -175,6 +176,8 @@ class _Reader:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it has no value yet
                 enclosed[name] = cell.cell_contents
+        if "__classdict__" in enclosed:  # from Python 3.14, a class's annotations are a function that encloses its body
+            enclosed["__classdict__"] = _without_bookkeeping(enclosed["__classdict__"])
         self._add_variables(enclosed)
         self._add_variables({name: function.__globals__[name] for name in names if name in function.__globals__})
 
@@ -183,10 +186,10 @@ class _Reader:
         names = []
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"):
+            if step.opname in _USES_OF_GLOBALS:
                 names.append(step.argval)
             elif step.opname == "IMPORT_NAME":
-                relative = steps[place - 2].argval != 0
+                relative = steps[place - 2].argval != 0  # an import first loads its level, then its list of names
                 module = str(namespace.get("__package__")) if relative else step.argval
                 if not is_installed(module):
                     raise UncertainError(
@@ -244,6 +247,10 @@ class _Reader:
                 elif path.resolve() not in seen:
                     seen.add(path.resolve())
                     folders.append(path)
+
+
+def _without_bookkeeping(attributes: Mapping[str, object]) -> dict[str, object]:
+    return {name: each for name, each in attributes.items() if name not in _CLASS_BOOKKEEPING}
 
 
 def _kind_of(folder: Path, text: str) -> str | None:
