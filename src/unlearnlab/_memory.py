@@ -24,7 +24,7 @@ def budget() -> int:
 
 
 def require(subject: str, needs: Mapping[str, float]) -> None:
-    """`needs` gives bytes by the remedy that would lessen them. A refusal names that of the most."""
+    """`needs` maps each remedy to the bytes that it would lessen. A refusal names the remedy for the largest need."""
     if (total := sum(needs.values())) > budget():
         raise InputError(
             f"{subject} needs about {as_size(total)} of memory, and may use {as_size(budget())}; "
@@ -38,7 +38,7 @@ def as_size(count: float) -> str:
 
 @cache
 def _of_machine() -> int:
-    """DuckDB's default is that share, and it reads the limits of cgroups and of Slurm jobs."""
+    """Four fifths of it, which is DuckDB's default limit. DuckDB knows the limits of cgroups and of Slurm jobs."""
     import duckdb
 
     with duckdb.connect(config={"threads": 1}) as database:

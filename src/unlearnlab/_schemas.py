@@ -4,6 +4,7 @@ import pyarrow as pa
 
 
 def _schema(columns: str) -> pa.Schema:
+    """Each word is `name:kind`, or a name alone for text. Every view begins with `study` and `cell`."""
     kinds = {"": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
     parts = (column.partition(":") for column in f"study cell {columns}".split())
     return pa.schema([(name, kinds[kind]) for name, _, kind in parts])

@@ -92,6 +92,7 @@ class Frame:
 
 
 def _names(settings: Mapping[str, Any], keys: Collection[str]) -> set[str]:
+    """The columns that these keys of `data` name, folded for comparison."""
     given = (settings.get(key) for key in keys)
     listed = (each if isinstance(each, list) else [each] for each in given if each is not None)
     return {fold(str(name)) for names in listed for name in names}

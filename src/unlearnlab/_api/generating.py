@@ -22,6 +22,8 @@ _DRAWING = 0.25e9  # bytes of the imports and of one batch
 
 
 class _DataKey(Settings):
+    """Checks `data` alone, under that key, so that a message names `data.KEY` as it does for a study."""
+
     data: SyntheticData
 
 

@@ -13,6 +13,8 @@ from unlearnlab.study.errors import validated
 
 
 class _DataKey(Settings):
+    """Checks `data` alone, under that key, so that a message names `data.KEY` as it does for a study."""
+
     data: TableData
 
 

@@ -29,7 +29,7 @@ _PACKAGES = ("unlearnlab", "numpy", "scipy", "pyarrow", "duckdb", "mlflow")
 def write_design(
     people: Path, identity: str, models: int, seed: int, output: Path, options: Mapping[str, str]
 ) -> tuple[Design, list[str]]:
-    """Returns notes too."""
+    """Draw a design for the people in a table, and write it. Returns it with the notes that the user should see."""
     if output.is_dir() or output.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip"):
         raise InputError(f"a design cannot be written as {output}; name a .csv or a .parquet file")
     if output.exists() and people.exists() and output.samefile(people):

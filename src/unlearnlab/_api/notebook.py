@@ -75,11 +75,11 @@ def _unlearned(
 ) -> nn.Module:
     method = arguments.method.kind
     examples = _examples(module, parts)
-    bounds = np.cumsum([0, *(len(y) for _, y in parts), 0])
-    rows = [Rows.of(examples, [np.arange(bounds[i], bounds[i + 1])]) for i in range(3)]
+    bounds = np.cumsum([0, *(len(y) for _, y in parts), 0])  # the last 0 stands for a validation set left out
+    retain, forget, validation = (Rows.of(examples, [np.arange(bounds[i], bounds[i + 1])]) for i in range(3))
     network = LoopedModule(module, examples.classes, factory and partial(_built, factory, module))
     network.backbone = network.frozen(state_of(module))
-    request = Request(rows[0], rows[1], rows[2], network, arguments.training)
+    request = Request(retain, forget, validation, network, arguments.training)
     if arguments.method.attacked:
         request = replace(request, attacks=[_shadow_attack(request, seed)])
     ensemble = Ensemble.of(network, [state_of(module)], [seed], str(examples.device))

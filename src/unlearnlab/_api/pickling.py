@@ -52,7 +52,7 @@ def is_compiled(module: ModuleType) -> bool:
 
 
 def contents_of(module: ModuleType) -> dict[str, Any]:
-    """pytest adds names with @ to a module whose assertions it rewrites."""
+    """Its variables, less those of the import system, and those with @ that pytest adds as it rewrites assertions."""
     return {name: each for name, each in vars(module).items() if name not in _BOOKKEEPING and name.isidentifier()}
 
 
@@ -123,7 +123,11 @@ def write(path: Path, content: bytes, digest: str) -> None:
 
 
 def read(file: str) -> dict[str, Any]:
-    """An external model's code may pickle objects of the user's classes, and a method load them, by those names."""
+    """The functions of a file that `write` made.
+
+    An external model's code may pickle objects of the user's classes, and a method may load them. So where a study
+    has such code, a worker also gives each class and function its name in the user's module, where pickle looks.
+    """
     path = Path(file).with_suffix(".pickle")
     external = sorted(path.parent.glob(f"*{EXTERNAL}.pickle"))
     for other in external:

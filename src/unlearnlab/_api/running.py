@@ -131,6 +131,7 @@ def _here(study: Given, home: Home) -> tuple[str, Plan]:
             return key, run.plan
 
         def meanwhile() -> None:
+            """While Prefect's server starts, the workers begin and the flow is imported."""
             until_connected.enter_context(head_start(run))
             import_module("unlearnlab.flows.study")
 

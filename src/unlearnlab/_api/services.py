@@ -26,10 +26,8 @@ def service_of(source: document.Source) -> Service:
 def initialise(source: document.Source, home: Home) -> str:
     service = service_of(source)
     vault = home.vault(service.name)
-    if vault.exists and vault.state().releases:
-        raise InputError(
-            f"name: the service {service.name!r} exists; change it with `erasure update`, or choose another name"
-        )
+    if vault.exists and (state := vault.state()).releases:
+        raise vault.taken(state)
     rows, notes = first_rows(service)
     start = starting_model(service, rows)
     for note in notes:

@@ -29,6 +29,8 @@ _DRAWING = 0.6e9  # bytes of the imports and of one batch
 
 
 class _DataKey(Settings):
+    """Checks `data` alone, under that key, so that a message names `data.KEY` as it does for a study."""
+
     data: TwinData
 
 

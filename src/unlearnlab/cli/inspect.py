@@ -86,7 +86,7 @@ def _items(text: str) -> list[str]:
 
 
 def with_flags(message: str, flags: Keys) -> str:
-    """Messages name a study's keys."""
+    """A message names a study's keys, such as `data.label`. This adds the flags that stand for them."""
     keys = [key for key in dict.fromkeys(re.findall(r"\bdata\.(\w+)", message)) if key in flags]
     return f"{message} (For this command: {', '.join(map(_flag, keys))}.)" if keys else message
 

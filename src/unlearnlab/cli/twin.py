@@ -70,7 +70,7 @@ def twin(options: Namespace) -> None:
 
 
 def described(summary: "Summary") -> Iterator[str]:
-    """In paragraphs."""
+    """A twin's summary, one paragraph at a time."""
     from unlearnlab.report.text import aligned
 
     values = ("" if math.isnan(each) else f"{each:.2f}" for each in summary.intraclass)
