@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -47,19 +49,24 @@ def test_the_sdist_holds_the_pins_and_nothing_compiled(dist):
 @pytest.mark.parametrize("platform", ["aarch64-apple-darwin", "x86_64-manylinux_2_28", "aarch64-manylinux_2_28"])
 def test_the_constraints_pin_every_library_to_a_wheel_for_each_python(platform, pythons):
     pins = {normalised(line) for line in (ROOT / "constraints.txt").read_text().splitlines()}
-    resolve = "pip compile pyproject.toml --all-extras -c constraints.txt --only-binary :all: --no-header --no-annotate"
-    for python in pythons:
-        done = subprocess.run(
-            [find_uv_bin(), *resolve.split(), "--python-platform", platform, "--python-version", f"{python}.0"],
-            cwd=ROOT,
-            env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"},  # torch has no wheel for an older macOS
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, f"Python {python}: {done.stderr}"
-        resolved = {normalised(line) for line in done.stdout.split()}
-        assert "torch" in dict(resolved)
-        assert not [name for name, _ in resolved - pins if not UNPINNED.fullmatch(name)]
+    with ThreadPoolExecutor() as threads:  # each mostly waits for the index
+        for resolved in threads.map(partial(resolution, platform), pythons):
+            assert "torch" in dict(resolved)
+            assert not [name for name, _ in resolved - pins if not UNPINNED.fullmatch(name)]
+
+
+def resolution(platform, python):
+    """For the first release of that Python, since a library may ask for a later one."""
+    command = "pip compile pyproject.toml --all-extras -c constraints.txt --only-binary :all: --no-header --no-annotate"
+    done = subprocess.run(
+        [find_uv_bin(), *command.split(), "--python-platform", platform, "--python-version", f"{python}.0"],
+        cwd=ROOT,
+        env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"},  # torch has no wheel for an older macOS
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, f"Python {python}: {done.stderr}"
+    return {normalised(line) for line in done.stdout.split()}
 
 
 def normalised(pin):
