@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 
-FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # a full disk, a used-up quota, or a limit on a file's size
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # a full disk, a used-up quota, or a limit on a file's size
 
 
 class InputError(ValueError):
@@ -14,7 +14,7 @@ class InputError(ValueError):
 def not_written(what: str, error: OSError) -> OSError:
     """One message for a write that failed and changed nothing."""
     reason = os.strerror(error.errno) if error.errno else str(error)
-    fix = "make room (see `unlearnlab usage`)" if error.errno in FULL else "make it writable"
+    fix = "make room (see `unlearnlab usage`)" if error.errno in NO_ROOM else "make it writable"
     return OSError(f"{what} cannot be written ({reason}), and what it held is kept; {fix}, then repeat the command")
 
 

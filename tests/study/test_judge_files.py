@@ -69,7 +69,7 @@ def test_files_give_what_arrays_give(files, capsys):
         for view in ("verdicts", "audits", "exposures"):
             assert unlearnlab.query(f"from {view}").to_pylist() == getattr(expected, view).to_pylist()
     printed = capsys.readouterr().out
-    assert "3 line(s) repeat" in printed and "not candidates: 'stranger'" in printed
+    assert "3 lines repeat" in printed and "not a candidate: 'stranger'" in printed
 
 
 def test_bad_files_are_refused_by_name(files, capsys):
@@ -110,7 +110,7 @@ def test_design_replaces_no_file_and_drops_nobody_in_silence(files, tmp_path, ca
     assert all(path.read_bytes() == content for path, content in before.items())
     pd.DataFrame({"id": [1, 2, None, 4, 5], "age": 30}).to_excel("people.xlsx", index=False)
     assert command("design", "people.xlsx", "--identity", "id", "-o", "other.parquet") == 0
-    assert "Left out 1 row(s)" in capsys.readouterr().err
+    assert "Left out 1 row whose" in capsys.readouterr().err
     assert pd.read_parquet("other.parquet")["identity"].unique().tolist() == ["1", "2", "4", "5"]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from unlearnlab._errors import InputError, not_written
 from unlearnlab._files import write_whole
+from unlearnlab._words import counted, quoted
 from unlearnlab.audit.designing import Design, audit_of, design
-from unlearnlab.audit.ids import some
 from unlearnlab.audit.judgement import VIEWS
 from unlearnlab.audit.judging import judged
 from unlearnlab.data.tables.columns import spelling_notes
@@ -40,12 +40,13 @@ def write_design(
     notes = [*table.cells.notes, *spelling_notes(column)]
     if blank := column.codes.null_count:
         first = table.where(int(np.argmax(column.codes.is_null())))
-        notes.append(f"Left out {blank:,} row(s) whose {column.name} is blank or means missing; the first is {first}.")
+        rows = counted(blank, "row")
+        notes.append(f"Left out {rows} whose {column.name} is blank or means missing; the first is {first}.")
     drawn = design(names, models, seed)
     as_parquet = output.suffix.lower() == ".parquet"
     if not as_parquet and (formulas := [name for name in names if name.startswith(("=", "+", "@"))]):
         notes.append(
-            f"Ids such as {some(formulas, 1)} are written as they are, so that your training job finds them. "
+            f"Ids such as {quoted(formulas, 1)} are written as they are, so that your training job finds them. "
             f"Do not open {output} in a spreadsheet, which would run them as formulas."
         )
     content = design_bytes(drawn, as_parquet)
@@ -77,7 +78,7 @@ def judge_files(
     files = {"design": _about(design_path), "scores": _about(scores_path)}
     description = (
         f"Scores that were computed elsewhere, from {scores_path.name}: {len(found.identity):,} rows of "
-        f"{len(numbered.design.candidates):,} candidates, under {audit.models} model{'s' * (audit.models > 1)}."
+        f"{len(numbered.design.candidates):,} candidates, under {counted(audit.models, 'model')}."
     )
     stored = record.Record(
         name,

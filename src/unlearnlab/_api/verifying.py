@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import counted
 from unlearnlab.erasure import signing
 from unlearnlab.erasure.ledger import AlteredError
 from unlearnlab.erasure.state import State
 from unlearnlab.erasure.vault import Vault, sha256
-from unlearnlab.erasure.words import counted
 from unlearnlab.store.home import Home
 
 

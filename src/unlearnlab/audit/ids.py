@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import counted, quoted
 from unlearnlab.audit.arrays import Ints
 
 STRANGER = -1  # stands for the candidate of a row that belongs to none
@@ -105,11 +106,6 @@ def _unique(candidates: Sequence[str], key: Callable[[str], str]) -> dict[str, i
     return {each: place for place, each in enumerate(keys) if counts[each] == 1}
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
 def candidates_of_rows(
     names: Sequence[str], codes: Ints, candidates: Sequence[str], source: str
 ) -> tuple[Ints, list[str]]:
@@ -117,11 +113,12 @@ def candidates_of_rows(
     found, notes = matched(names, candidates)
     strangers = sorted((names[index] for index in np.flatnonzero(found == STRANGER).tolist()), key=rank_of)
     if absent := [candidates[place] for place in np.setdiff1d(np.arange(len(candidates)), found)]:
-        others = f" It has {some(strangers)}, which the design lacks; spell the ids alike." if strangers else ""
+        others = f" It has {quoted(strangers)}, which the design lacks; spell the ids alike." if strangers else ""
         raise InputError(
-            f"{source} has no row of {len(absent):,} of the {len(candidates):,} candidates: {some(absent)}.{others} "
+            f"{source} has no row of {len(absent):,} of the {len(candidates):,} candidates: {quoted(absent)}.{others} "
             "Score every candidate's rows under every model, whether or not that model trained on them."
         )
     if strangers:
-        notes.append(f"Left out the rows of {len(strangers):,} id(s) that are not candidates: {some(strangers)}.")
+        ids = counted(len(strangers), "id that is not a candidate", "ids that are not candidates")
+        notes.append(f"Left out the rows of {ids}: {quoted(strangers)}.")
     return found[codes], notes

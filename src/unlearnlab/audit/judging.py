@@ -12,6 +12,7 @@ import pyarrow as pa
 from unlearnlab._errors import InputError
 from unlearnlab._schemas import SCHEMAS
 from unlearnlab._seeds import derive
+from unlearnlab._words import counted
 from unlearnlab.audit import alignment, controls
 from unlearnlab.audit.arrays import Bools, Floats, Ints
 from unlearnlab.audit.audited import Audited
@@ -74,8 +75,9 @@ def judge(
     for name, own in scores.items():
         if len(bad := np.argwhere(~np.isfinite(own) & kept)):
             model, row = bad[0]
+            values = counted(len(bad), "missing or non-finite value")
             raise InputError(
-                f"the scores of {name!r} have {len(bad):,} missing or non-finite value(s), first {own[model, row]} "
+                f"the scores of {name!r} have {values}, first {own[model, row]} "
                 f"for model {model}, row {row}, identity {names[row]!r}. {NOT_FINITE}"
             )
         alignment.require_untransposed(name, own, scores["full"])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import unlearnlab
+from unlearnlab._words import counted
 
 
 def run(options: Namespace) -> int:
@@ -114,7 +115,7 @@ def mirror(options: Namespace) -> None:
     from unlearnlab._api import reading
 
     count, address = reading.mirror_all(options.home)
-    print(f"MLflow at {address} shows {count} run{'' if count == 1 else 's'} of this home.")
+    print(f"MLflow at {address} shows {counted(count, 'run')} of this home.")
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from unlearnlab._words import counted
 from unlearnlab.cli import erasure_models, erasure_operations, erasure_pipeline, erasure_receipts
 from unlearnlab.cli.erasure_output import IDS_HELP, released, reported, service_in, table
-from unlearnlab.erasure.words import counted
 
 _SHOWN = 1000  # requests in a table, unless all are asked for
 _SUBJECTS = {

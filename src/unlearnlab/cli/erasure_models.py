@@ -5,8 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from unlearnlab._words import counted
 from unlearnlab.cli.erasure_output import service_in
-from unlearnlab.erasure.words import counted
 
 _VERDICTS = {
     "leaks": "an attack still tells which stand-ins a model had trained on",

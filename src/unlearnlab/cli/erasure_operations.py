@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from unlearnlab._words import counted
 from unlearnlab.cli.erasure_output import reported, service_in
-from unlearnlab.erasure.words import counted
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:

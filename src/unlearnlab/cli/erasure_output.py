@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from unlearnlab.erasure.words import counted
+from unlearnlab._words import counted
 
 if TYPE_CHECKING:
     from unlearnlab._api.erasing import ErasureService

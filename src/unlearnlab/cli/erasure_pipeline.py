@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from unlearnlab._words import counted
 from unlearnlab.cli.erasure_output import IDS_HELP, service_in
-from unlearnlab.erasure.words import counted
 
 
 def add(command: Callable[..., ArgumentParser]) -> None:

@@ -5,6 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from unlearnlab._words import counted
+
 
 def add_commands(command: Callable[[Callable[[Namespace], int | None]], ArgumentParser]) -> None:
     of_usage = command(usage)
@@ -47,17 +49,13 @@ def remove(options: Namespace) -> None:
     from unlearnlab.store.home import Home
 
     done = housekeeping.remove(Home.at(options.home), options.study, options.unused, options.dry_run)
-    things = _counted(done.artifacts, "artifact")
+    things = counted(done.artifacts, "artifact")
     if options.study is not None:
-        mirrored = "MLflow runs" if done.mlflow_runs is None else _counted(done.mlflow_runs, "MLflow run")
-        things = f"{options.study!r}, with {_counted(done.runs, 'record')}, its report, its {mirrored} and {things}"
+        mirrored = "MLflow runs" if done.mlflow_runs is None else counted(done.mlflow_runs, "MLflow run")
+        things = f"{options.study!r}, with {counted(done.runs, 'record')}, its report, its {mirrored} and {things}"
     print(f"{'Would remove' if options.dry_run else 'Removed'} {things}: {as_size(done.size)}.")
     if done.spared:
         print(
-            f"{_counted(done.spared, 'artifact')} will stay, since a run that was at work in the last hour may go on. "
+            f"{counted(done.spared, 'artifact')} will stay, since a run that was at work in the last hour may go on. "
             "After that hour, `unlearnlab remove --unused` takes them."
         )
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from unlearnlab._words import counted
 from unlearnlab.cli.inspect import OPTIONS
 
 _READING = ("sheet", "member", "encoding", "separator", "decimal")
@@ -72,7 +73,7 @@ def design(options: Namespace) -> None:
     for note in notes:
         print(f"note: {printable(note)}", file=sys.stderr)
     models, candidates = drawn.members.shape
-    print(f"Wrote {options.output}: {candidates:,} candidates, and {models} model{'s' * (models > 1)}.")
+    print(f"Wrote {options.output}: {candidates:,} candidates, and {counted(models, 'model')}.")
     print("Train each model on its members and no other candidate, then unlearn those members.")
     print("Score every candidate's rows before (as the method `full`) and after, and run `unlearnlab judge`.")
 

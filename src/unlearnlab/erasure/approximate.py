@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from unlearnlab._words import counted
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.erasure import gates
 from unlearnlab.erasure.attacks import Attacks
@@ -13,7 +14,6 @@ from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import among, has_every_part, in_parts, of_classes, people_in
 from unlearnlab.erasure.release import IDLE, HeldError, Proposal, Start
 from unlearnlab.erasure.suppressing import Suppressor
-from unlearnlab.erasure.words import counted
 
 _HELD_OUT = "Their rows were held out of training, so no method ran for them."
 _NO_ROWS = "The service no longer held a row of theirs, so no method ran for them."

@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from unlearnlab._words import counted
 from unlearnlab.data.dataset import levels_of
 from unlearnlab.erasure import advice, building
 from unlearnlab.erasure.deployed import Deployed
@@ -13,7 +14,6 @@ from unlearnlab.erasure.own_model import OwnModel
 from unlearnlab.erasure.people import drawn_parts, has_every_part, in_parts
 from unlearnlab.erasure.release import HeldError, Proposal, Start, StoredModel
 from unlearnlab.erasure.settings import HeldOut
-from unlearnlab.erasure.words import counted
 from unlearnlab.methods.sisa import Sisa
 
 _REBUILT = "A model and its encoders were built from other people's rows alone."

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import counted
 from unlearnlab.data.tables.id_lists import id_text, id_values, ids_in
 from unlearnlab.erasure import intake
 from unlearnlab.erasure.index import Index
@@ -19,7 +20,6 @@ from unlearnlab.erasure.pipeline_settings import PipelineService, checked_addres
 from unlearnlab.erasure.state import State
 from unlearnlab.erasure.stated import METHOD
 from unlearnlab.erasure.vault import Vault
-from unlearnlab.erasure.words import counted
 
 Ids = Iterable[Any] | os.PathLike[str]
 _Row = dict[str, Any]

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from unlearnlab._words import counted
 from unlearnlab.audit.arrays import Floats
 from unlearnlab.audit.shadow import ShadowAttack
 from unlearnlab.erasure.evidence import Scores, some_members
 from unlearnlab.erasure.people import Mask, among
 from unlearnlab.erasure.settings import Policy
-from unlearnlab.erasure.words import counted
 from unlearnlab.methods.catalog import Chain, runs_own_code
 from unlearnlab.methods.method import Request
 from unlearnlab.models.ensemble import Ensemble

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import quoted
 from unlearnlab.audit.arrays import Ints
 from unlearnlab.audit.fairness import usual_positive
 from unlearnlab.data.dataset import levels_of
-from unlearnlab.data.tables.cells import fold, listed
+from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.data.tables.table import CleanTable
 from unlearnlab.report.twin_models import Interval, Transfer
@@ -46,7 +47,7 @@ def read_groups(data: TableData, real: CleanTable, columns: Sequence[str], posit
     if positive is not None and not columns:
         raise InputError("--positive is for the fairness gaps; name a column of groups with --group, or leave it out")
     if positive is not None and positive not in classes:
-        raise InputError(f"--positive: there is no class {positive!r}; the classes are {listed(classes, 20)}")
+        raise InputError(f"--positive: there is no class {positive!r}; the classes are {quoted(classes, 20)}")
     if positive is None and (place := usual_positive(classes)) is not None:
         positive = classes[place]
     found = groups_in_file(data, digest_of_files(data), tuple(columns)) if columns else {}

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import counted
 from unlearnlab.data.dataset import features_of
 from unlearnlab.data.tables.settings import TableData
 from unlearnlab.stages.data import require_same_files
@@ -50,7 +51,7 @@ def groups_in_file(data: TableData, file_digest: str, columns: tuple[str, ...]) 
     for name, values in groups.items():
         if not 1 < (count := len(set(values))) <= MAX_GROUPS:
             raise InputError(
-                f"groups: column {name!r} has {count:,} distinct value{'s' * (count != 1)}; name a column with 2 to "
+                f"groups: column {name!r} has {counted(count, 'distinct value')}; name a column with 2 to "
                 f"{MAX_GROUPS}, or add one that puts them in bins"
             )
     return groups

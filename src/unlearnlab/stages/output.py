@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unlearnlab._errors import FULL, not_written
+from unlearnlab._errors import NO_ROOM, not_written
 from unlearnlab.models.external import WrongResultError
 from unlearnlab.store.artifacts import Content, StoreError
 
@@ -26,7 +26,7 @@ class Output:
         """The failure of a method or a model. A fault of the store or the disk is not theirs, and is raised."""
         if isinstance(error, StoreError):
             raise error
-        if isinstance(error, OSError) and error.errno in FULL:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise not_written(str(error.filename or "a file of a method"), error) from None
         if out_of_memory(error):
             return cls(failure=_TOO_LARGE, retry=True)

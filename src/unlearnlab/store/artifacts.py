@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from unlearnlab._errors import FULL, InputError, not_written
+from unlearnlab._errors import NO_ROOM, InputError, not_written
 from unlearnlab._files import drafted
 from unlearnlab.store.keys import digest, digest_of
 
@@ -172,7 +172,7 @@ class Store:
             with system.open_input_stream(f"{root}/{path}", compression=None) as stream:
                 yield stream
         except OSError as error:
-            if isinstance(error, FileNotFoundError) or error.errno in FULL:  # the disk that a copy goes to is full
+            if isinstance(error, FileNotFoundError) or error.errno in NO_ROOM:  # the disk that a copy goes to is full
                 raise
             fix = "restore it or its permissions, then repeat the command"
             raise self._error(f"the store {self.address} cannot be read ({error}); {fix}") from error

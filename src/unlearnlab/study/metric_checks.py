@@ -6,6 +6,7 @@ from contextlib import redirect_stdout, suppress
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import suggestion
+from unlearnlab._words import counted
 from unlearnlab.audit.catalog import ATTACKS
 from unlearnlab.audit.metric_settings import BuiltIn, CustomMetric, Fairness
 from unlearnlab.audit.metrics import METRICS, controls_of
@@ -89,7 +90,7 @@ def _check_groups(study: Study, source: Source) -> None:
         if name not in counts:
             raise InputError(f"groups: the data has no attribute {name!r}; {suggestion(name, counts)}")
         if not 1 < counts[name] <= MAX_GROUPS:
+            problem = f"has {counted(counts[name], 'level')}" if counts[name] else "is continuous"
             raise InputError(
-                f"groups: {name} {f'has {counts[name]:,} level(s)' if counts[name] else 'is continuous'}; name a "
-                f"categorical or ordinal attribute with 2 to {MAX_GROUPS}"
+                f"groups: {name} {problem}; name a categorical or ordinal attribute with 2 to {MAX_GROUPS}"
             )

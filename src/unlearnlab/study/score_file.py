@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import counted, quoted
 from unlearnlab.audit.arrays import Floats, Ints
 from unlearnlab.audit.given_scores import NOT_FINITE
-from unlearnlab.audit.ids import STRANGER, candidates_of_rows, rank_of, some, without_point
+from unlearnlab.audit.ids import STRANGER, candidates_of_rows, rank_of, without_point
 from unlearnlab.audit.judging import CONTROLS, require_method_name
 from unlearnlab.audit.settings import ONE_RUN_MODELS
 from unlearnlab.data.tables.named_columns import NamedColumns
@@ -48,7 +49,7 @@ def read_scores(path: Path, numbered: NumberedDesign, options: Mapping[str, str]
         scores[name] = lines.placed(np.unique(lines.model).tolist() if is_reference else numbered.models)
         repeats += len(lines.places) - scores[name].size
     if repeats:
-        notes.append(f"{repeats:,} line(s) repeat an earlier score exactly, and count once.")
+        notes.append(f"{counted(repeats, 'line repeats', 'lines repeat')} an earlier score exactly, which counts once.")
     return ScoreFile(identity, scores, [*table.cells.notes, *notes])
 
 
@@ -58,7 +59,7 @@ def _methods(table: NamedColumns) -> tuple[list[str], Ints]:
     spelt = [each.lower() if each.lower() in CONTROLS else each for each in values]
     if "full" not in spelt:
         raise InputError(
-            f"{table.spec.path} has no method 'full', only {some(values)}; add the scores of the models before "
+            f"{table.spec.path} has no method 'full', only {quoted(values)}; add the scores of the models before "
             "unlearning under that name, since they show whether the audit can find a leak at all"
         )
     names = sorted(set(spelt))
@@ -98,7 +99,7 @@ class _Lines:
             )
         if len(bad := np.flatnonzero(~np.isfinite(self.score))):
             raise InputError(
-                f"{path} has {len(bad):,} missing or non-finite score(s), first on {self._where(bad[0])}: "
+                f"{path} has {counted(len(bad), 'missing or non-finite score')}, first on {self._where(bad[0])}: "
                 f"{self._subject(self.model[bad[0]], self.row[bad[0]])}. {NOT_FINITE}"
             )
         cell = np.searchsorted(models, self.model) * len(self.rows) + self.row

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from unlearnlab._errors import InputError
 from unlearnlab._settings import suggestion
-from unlearnlab.audit.ids import some, text_of, without_point
+from unlearnlab._words import quoted
+from unlearnlab.audit.ids import text_of, without_point
 from unlearnlab.audit.settings import MIN_MODELS
 from unlearnlab.data.split import MAX_NAMED
 from unlearnlab.data.tables.settings import TableData
@@ -39,7 +40,7 @@ def _people(study: Study, source: Source) -> tuple[str, ...]:
         raise InputError(f"split.forget_ids: {_why_unknown(strangers, study, source)}")
     for name in names:
         if name not in (fitting := people[without_point(name)]) and len(fitting) > 1:
-            raise InputError(f"split.forget_ids: {name!r} could be any of {some(fitting)}; spell it exactly")
+            raise InputError(f"split.forget_ids: {name!r} could be any of {quoted(fitting)}; spell it exactly")
     return tuple(dict.fromkeys(name if name in (own := people[without_point(name)]) else own[0] for name in names))
 
 
@@ -67,7 +68,7 @@ def _listed_in(path: Path, column: str, people: dict[str, list[str]]) -> tuple[s
 
 def _why_unknown(strangers: list[str], study: Study, source: Source) -> str:
     known = source.names()
-    problem = f"no one in the {'training file' if source.held_out else 'data'} has the id {some(strangers)}"
+    problem = f"no one in the {'training file' if source.held_out else 'data'} has the id {quoted(strangers)}"
     data = study.data
     if isinstance(data, TwinData):
         return f"{problem}; a twin's people are new ones, named {known[0]} to {known[-1]}"
@@ -75,7 +76,7 @@ def _why_unknown(strangers: list[str], study: Study, source: Source) -> str:
         return f"{problem}; give the part that data.identity_pattern takes"
     if close := [name for name in known if _loose(name) == _loose(strangers[0])]:
         return f"{problem}; did you mean {close[0]!r}? Letter case and leading zeros count, so put ids in quotes"
-    return f"{problem}; its ids are such as {some(known[:3])}"
+    return f"{problem}; its ids are such as {quoted(known[:3])}"
 
 
 def _loose(name: str) -> str:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import quoted
 
 NO_HEADER = "If it has no header, set data.columns to name them, or data.header to false to number them."
 
@@ -35,14 +36,14 @@ class Cells:
         found = found or [i for i, other in enumerate(self.names) if fold(other) == fold(name)]
         if len(found) > 1:
             raise InputError(
-                f"{key}: {name!r} could be any of {listed([self.names[i] for i in found])}. Spell it exactly."
+                f"{key}: {name!r} could be any of {quoted([self.names[i] for i in found])}. Spell it exactly."
             )
         if not found:
             spellings = {fold(other): other for other in self.names}
             close = difflib.get_close_matches(fold(name), spellings, n=1)
             hint = f"Did you mean {spellings[close[0]]!r}?" if close else NO_HEADER
             raise InputError(
-                f"{key}: the table has no column {name!r}. {hint} Its columns are {listed(self.names, 60)}."
+                f"{key}: the table has no column {name!r}. {hint} Its columns are {quoted(self.names, 60)}."
             )
         return found[0]
 
@@ -114,8 +115,3 @@ def fold(name: str) -> str:
 def normalised(identity: str) -> str:
     """As the table's reader leaves an id. Letter case and leading zeros count."""
     return unicodedata.normalize("NFC", identity.strip())
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

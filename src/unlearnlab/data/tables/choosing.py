@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.tables.cells import fold, listed
+from unlearnlab._words import quoted
+from unlearnlab.data.tables.cells import fold
 from unlearnlab.data.tables.settings import TableData
 
 MAX_SEARCHED = 100  # among more parts than this, the label is not looked for
@@ -32,7 +33,7 @@ def choose(
         raise InputError(f"data.path: {spec.path} is empty. Point it at a table with rows.")
     raise InputError(
         f"data.{key}: it is not clear which {key} of {spec.path} holds the table. Set data.{key} to one of "
-        f"{listed(labelled or names, 20)}, or save the table as a file of its own."
+        f"{quoted(labelled or names, 20)}, or save the table as a file of its own."
     )
 
 
@@ -43,6 +44,6 @@ def _named(key: str, wanted: str, names: Sequence[str], spec: TableData) -> str:
     if len(found) != 1:
         raise InputError(
             f"data.{key}: {spec.path} has {'more than one' if found else 'no'} {key} {wanted!r}. "
-            f"Set it to one of {listed(found or names, 20)}."
+            f"Set it to one of {quoted(found or names, 20)}."
         )
     return found[0]

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from unlearnlab._errors import InputError
-from unlearnlab.data.tables.cells import Cells, Column, clean, fold, listed
+from unlearnlab._words import quoted
+from unlearnlab.data.tables.cells import Cells, Column, clean, fold
 from unlearnlab.data.tables.formats import UNNAMED, bytes_of, read_cells
 from unlearnlab.data.tables.numerals import numerals_of, to_numbers
 from unlearnlab.data.tables.settings import TableData
@@ -47,7 +48,7 @@ class NamedColumns:
     def text(self, name: str, missing: Collection[str] = ("",)) -> Column:
         if not self.has(name):
             named = [each for each in self.cells.names if not re.fullmatch(UNNAMED, each)]
-            raise InputError(f"{self.spec.path} has no column {name!r}, only {listed(named, 20)}; check its header")
+            raise InputError(f"{self.spec.path} has no column {name!r}, only {quoted(named, 20)}; check its header")
         with _in_a_commands_words(self.spec.path):
             return clean(self.cells, self.cells.find(name, "data.path"), missing)
 

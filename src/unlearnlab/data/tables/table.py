@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unlearnlab._errors import InputError
+from unlearnlab._words import quoted
 from unlearnlab.data.tables.bins import binned, edges_of
-from unlearnlab.data.tables.cells import Cells, Column, clean, listed, matches
+from unlearnlab.data.tables.cells import Cells, Column, clean, matches
 from unlearnlab.data.tables.columns import FEW, Typed, spelling_notes, type_columns
 from unlearnlab.data.tables.formats import UNNAMED, read_cells
 from unlearnlab.data.tables.numerals import numerals_of, read_numerals
@@ -226,7 +227,7 @@ def _features(
         each.name: found.get(each.name) or Typed("category", each.rows()) for each in (*columns.values(), *extra)
     }
     notes = [note for each in features.values() for note in each.notes]
-    return features, notes + ([f"Left out columns that have no values: {listed(empty)}."] if empty else [])
+    return features, notes + ([f"Left out columns that have no values: {quoted(empty)}."] if empty else [])
 
 
 def objections(table: CleanTable) -> Iterator[tuple[str | None, str]]:
@@ -254,6 +255,6 @@ def objections(table: CleanTable) -> Iterator[tuple[str | None, str]]:
     if (total := sum(widths.values())) > MAX_FEATURES:
         message = (
             f"data.drop: the columns encode to {total:,} features, and the limit is {MAX_FEATURES:,}. "
-            f"Drop some; the widest are {listed(sorted(widths, key=lambda name: -widths[name])[:5])}."
+            f"Drop some; the widest are {quoted(sorted(widths, key=lambda name: -widths[name])[:5])}."
         )
         yield None, message
