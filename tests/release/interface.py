@@ -1,4 +1,4 @@
-"""Describe the public interface of the installed unlearnlab. `interface.json` is what commit 561e5f9 printed.
+"""Describe the public interface of the installed unlearnlab. `interface.json` is what commit 73ec74e printed.
 
 python tests/release/interface.py
 
