@@ -48,7 +48,7 @@ def connected(home: Home, meanwhile: Callable[[], object] = lambda: None) -> Ite
         if "prefect" not in sys.modules:
             stack.callback(_reload_settings)
         stack.enter_context(_failures_explained(home))
-        wait = (lambda: found) if found else stack.enter_context(server(home))
+        wait: Callable[[], dict[str, str]] = (lambda: found) if found else stack.enter_context(server(home))
         folder = home.folder("prefect")
         own_hosts = [served.host] if (served := home.served) else []
         variables = {"PREFECT_HOME": os.environ.get("PREFECT_HOME") or str(folder)}  # for the workers' imports too
