@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,8 +7,7 @@ import pytest
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """What make_home.py packed, in another place than it was made in. Its `home` is the home of every command."""
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as packed:
-        packed.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path)
     for name in ("MLFLOW_TRACKING_URI", "UNLEARNLAB_STORE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("UNLEARNLAB_HOME", str(tmp_path / "home"))

@@ -10,14 +10,13 @@ Users compute again whatever gets a new key, so write these files anew only for 
 import hashlib
 import importlib.metadata
 import json
+import shutil
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
-
-import numpy as np
 
 from unlearnlab.study import document, planner
 
@@ -47,7 +46,8 @@ def unlearn(model, retain, forget, validation): pass
 def write_files(folder):
     (folder / "people.csv").write_text("who,x,y\n" + "".join(f"p{i // 3},{i % 7},{i % 2}\n" for i in range(240)))
     (folder / "own.py").write_text(OWN)
-    np.savez(folder / "images.npz", images=np.zeros((60, 16, 16), np.uint8), label=np.arange(60) % 2)
+    # Sixty blank images. A file counts by its bytes, and those that `np.savez` writes depend on Python's version.
+    shutil.copy(Path(__file__).with_name("images.npz"), folder)
 
 
 def keys_of(study, folder, machine):
