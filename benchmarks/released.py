@@ -1,10 +1,8 @@
 """The released commit, unpacked from git's history, for benchmarks that compare with it in one run."""
 
 import compileall
-import io
 import os
 import subprocess
-import tarfile
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +16,7 @@ def released():
     archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[1], capture_output=True, check=True)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="data")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
         for part in ("deployments", "flows", "tasks"):
             (folder / part).rename(folder / "src" / "unlearnlab" / part)
         compileall.compile_dir(folder / "src", quiet=1)
