@@ -61,6 +61,7 @@ def test_the_regression(run, tmp_path, monkeypatch):
     assert verdicts["retrain"]["remaining"] < 0.5 < verdicts["finetune"]["remaining"]
 
 
+@pytest.mark.long
 def test_the_language_model(run, tmp_path, monkeypatch):
     pytest.importorskip("transformers")
     monkeypatch.chdir(tmp_path)

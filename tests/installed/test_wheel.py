@@ -161,6 +161,7 @@ def test_without_a_compiler_it_installs_trains_in_torch_and_says_so_once(oldest,
     assert models_to_train("portable") == 4
 
 
+@pytest.mark.long
 def test_a_deployment_runs(newest):
     script = """
         exec 3< <(exec unlearnlab serve --port 0 --mlflow-port 0)

@@ -82,6 +82,7 @@ def test_the_python_example(shell):
     assert "neggrad_plus" in shell(block("reference/python.md", "unlearnlab.run"), ("python", "-c"))
 
 
+@pytest.mark.long
 def test_the_example_service(shell, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     assert '"state": "erased"' in shell(block("how-to/erasure.md", "erasure init"))

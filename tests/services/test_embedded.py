@@ -60,6 +60,7 @@ def write_profile(folder, settings):
     (folder / "user" / ".prefect" / "profiles.toml").write_text("\n".join(lines))
 
 
+@pytest.mark.long
 def test_a_run_leaves_no_trace_in_the_process_and_its_home_can_move(shell, proxy, tmp_path):
     changed, prefect_home, address = json.loads(shell.python("-c", STUDY, **proxy))
     assert (ours(changed), prefect_home, address) == ([], str(tmp_path / "user" / ".prefect"), None)

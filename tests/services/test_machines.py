@@ -96,6 +96,7 @@ def unlearn(folder, retain, forget, seed):
 """
 
 
+@pytest.mark.long
 def test_an_external_model_travels_between_workers_through_s3(team, launch):
     keys = {"seeds": 1, "methods": [{"kind": "custom", "function": "job.py:unlearn"}]}
     (team.folder / "job.py").write_text(OWN_JOB)
@@ -110,6 +111,7 @@ def test_an_external_model_travels_between_workers_through_s3(team, launch):
     assert state["type"] == "FAILED" and "train failed in a check" in state["message"]
 
 
+@pytest.mark.long
 def test_a_child_that_keeps_failing_fails_its_study_with_the_cause(team, launch):
     run = launch("dying", seeds=1, methods=[{"kind": "custom", "function": "pausing.py:die"}])
     state = team.api.ended(run)
@@ -117,6 +119,7 @@ def test_a_child_that_keeps_failing_fails_its_study_with_the_cause(team, launch)
     assert "a worker was killed in the stage unlearn" in state["message"]
 
 
+@pytest.mark.long
 def test_the_numbers_are_the_same_when_a_worker_is_killed(team, kit, launch, same_as_embedded):
     (team.folder / "pause-two").touch()
     run = launch("survivor", seeds=4, methods=[PAUSING])

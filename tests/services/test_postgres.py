@@ -99,11 +99,13 @@ def under(workers):
     return living(each for worker in workers for each in psutil.Process(worker.pid).children(recursive=True))
 
 
+@pytest.mark.long
 def test_the_form_keeps_the_order_of_its_keys(lab, kit, page):
     labels = kit.field(kit.form(page, lab, "study/form"), "study").locator("label")
     expect(labels).to_have_text([f"{key} (Optional)" for key in Study.model_fields])
 
 
+@pytest.mark.long
 def test_a_cancelled_study_leaves_no_process_and_its_schedule_goes_on_from_there(lab, kit, page):
     api = lab.api
     idle = under(lab.workers)

@@ -4,9 +4,12 @@ import json
 import signal
 from contextlib import closing, contextmanager
 
+import pytest
+
 PATIENCE = 420  # seconds: far more than it takes on a busy machine, and half of what Prefect would wait by itself
 
 
+@pytest.mark.long
 def test_a_study_survives_a_kill_and_a_stop(kit, tiny, tmp_path):
     shell = kit.Shell(tmp_path)
     study = tiny(seeds=1, methods=[{"kind": "custom", "function": "pausing.py:unlearn"}])

@@ -153,6 +153,7 @@ def test_a_copy_shows_parameters_that_the_released_form_saved(served, kit, page)
     assert would_submit(page) == {"name": "old", "data": data, "methods": [{"kind": "scrub", "lr": 0.5}]}
 
 
+@pytest.mark.long
 def test_a_study_with_no_name_and_no_data_is_refused_only_for_its_slip_and_its_copy_shows_that(served, kit, page):
     study = {"model": {"epochs": 3}, "methods": [{"kind": "ssd", "alpha": 3}], "sweep": {"data.kll": [1, 2]}}
     run = served.api.launch("study/form", study=study)
@@ -169,7 +170,11 @@ def test_a_study_with_no_name_and_no_data_is_refused_only_for_its_slip_and_its_c
 
 
 @pytest.mark.parametrize(
-    ("title", "cells"), [("synthetic-sweep", ["data.kl=1", "data.kl=20.8", "data.kl=100"]), ("audit-my-table", [""])]
+    ("title", "cells"),
+    [
+        pytest.param("synthetic-sweep", ["data.kl=1", "data.kl=20.8", "data.kl=100"], marks=pytest.mark.long),
+        ("audit-my-table", [""]),
+    ],
 )
 def test_a_short_form_that_nobody_edits_gives_verdicts(served, kit, page, title, cells):
     assert screens(page, kit.form(page, served, f"study/{title}")) < 2
